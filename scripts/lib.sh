@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# Installs what the scripts need. Downloads are kept outside the checkout, in $TOOLS.
+
+TOOLS=${UCX_RUST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/ucx-rust}
+
+# need_packages NAME...: installs the Debian packages that are missing.
+need_packages() {
+    local package missing=() sudo=()
+    for package in "$@"; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || sudo=(sudo)
+    echo "installing ${missing[*]}" >&2
+    "${sudo[@]}" apt-get update -qq >&2 &&
+        "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_wheels NAME PIP_ARGUMENT...: unpacks wheels into $TOOLS/NAME, once.
+need_wheels() {
+    local dir=$TOOLS/$1
+    shift
+    [[ $(cat "$dir/.installed" 2>/dev/null) == "$*" ]] && return 0
+    echo "installing $*" >&2
+    rm -rf "$dir"
+    python3 -m pip install --quiet --root-user-action=ignore --target "$dir" "$@" >&2 &&
+        echo "$*" >"$dir/.installed"
+}
+
+# use_ucx BUILD: sets the environment, and the array CARGO_FLAGS, for one UCX build:
+# vendored, system, or the version of one of NVIDIA's wheels.
+use_ucx() {
+    unset UCX_DIR
+    CARGO_FLAGS=(--no-default-features)
+    case $1 in
+    vendored)
+        CARGO_FLAGS=()
+        TEST_UCX_VERSION=1.22.0
+        ;;
+    system)
+        pkg-config --exists ucx || need_packages libucx-dev || return
+        TEST_UCX_VERSION=$(pkg-config --modversion ucx) || return
+        ;;
+    *)
+        need_wheels "ucx-$1" --no-deps "libucx-cu12==$1" || return
+        export UCX_DIR=$TOOLS/ucx-$1/libucx
+        TEST_UCX_VERSION=$1
+        ;;
+    esac
+    export TEST_UCX_VERSION CARGO_FLAGS
+}

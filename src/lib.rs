@@ -1,0 +1,1 @@
+//! Holds the examples, integration tests and benchmarks of the workspace.

@@ -1,0 +1,28 @@
+//! A watchdog, so that a hang is a failure.
+
+use std::io::Write;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+/// Ends the process unless it is dropped in time.
+#[derive(Debug)]
+#[must_use = "the deadline holds until this is dropped"]
+pub struct Deadline {
+    _alive: mpsc::Sender<()>,
+}
+
+/// Gives the calling test `seconds` to finish.
+pub fn deadline(seconds: u64) -> Deadline {
+    let test = thread::current().name().unwrap_or("a test").to_owned();
+    let (_alive, dropped) = mpsc::channel();
+    thread::spawn(move || {
+        if dropped.recv_timeout(Duration::from_secs(seconds)) == Err(RecvTimeoutError::Timeout) {
+            // Not `eprintln!`, whose output the test harness would hold back.
+            let _ =
+                writeln!(std::io::stderr(), "FAILED: {test} passed its deadline of {seconds} s");
+            std::process::abort();
+        }
+    });
+    Deadline { _alive }
+}

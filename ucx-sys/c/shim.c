@@ -1,0 +1,39 @@
+#include "shim.h"
+
+#include <ucs/config/types.h>
+#include <ucs/datastruct/list.h>
+#include <ucs/debug/log_def.h>
+
+static ucx_sys_log_sink_t log_sink;
+
+static ucs_log_func_rc_t forward_log(const char *file, unsigned line, const char *function,
+                                     ucs_log_level_t level,
+                                     const ucs_log_component_config_t *component,
+                                     const char *format, va_list arguments)
+{
+    char text[2048];
+
+    (void)file, (void)line, (void)function, (void)component;
+    vsnprintf(text, sizeof(text), format, arguments);
+    return log_sink(level, text) ? UCS_LOG_FUNC_RC_CONTINUE : UCS_LOG_FUNC_RC_STOP;
+}
+
+void ucx_sys_set_log_sink(ucx_sys_log_sink_t sink)
+{
+    log_sink = sink;
+    ucs_log_push_handler(forward_log);
+}
+
+/* Declared here in its longest form, because the loaded UCX may be newer than the headers.
+ * Releases without the filter argument ignore it. */
+extern ucs_list_link_t ucs_config_global_list;
+void ucs_config_parser_print_all_opts(FILE *stream, const char *prefix,
+                                      ucs_config_print_flags_t flags, ucs_list_link_t *tables,
+                                      const char *filter);
+
+void ucx_sys_print_settings(FILE *stream)
+{
+    ucs_config_parser_print_all_opts(stream, "UCX_",
+                                     UCS_CONFIG_PRINT_CONFIG | UCS_CONFIG_PRINT_HIDDEN,
+                                     &ucs_config_global_list, NULL);
+}

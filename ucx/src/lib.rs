@@ -1,0 +1,4 @@
+//! Safe UCX.
+
+pub mod mesh;
+pub mod uct;

@@ -1,0 +1,1 @@
+//! One connection per pair of peers.
