@@ -27,13 +27,13 @@ void ucx_sys_set_log_sink(ucx_sys_log_sink_t sink)
 /* Declared here in its longest form, because the loaded UCX may be newer than the headers.
  * Releases without the filter argument ignore it. */
 extern ucs_list_link_t ucs_config_global_list;
-void ucs_config_parser_print_all_opts(FILE *stream, const char *prefix,
-                                      ucs_config_print_flags_t flags, ucs_list_link_t *tables,
-                                      const char *filter);
+void print_all_settings(FILE *stream, const char *prefix, ucs_config_print_flags_t flags,
+                        ucs_list_link_t *tables,
+                        const char *filter) __asm__("ucs_config_parser_print_all_opts");
 
 void ucx_sys_print_settings(FILE *stream)
 {
-    ucs_config_parser_print_all_opts(stream, "UCX_",
-                                     UCS_CONFIG_PRINT_CONFIG | UCS_CONFIG_PRINT_HIDDEN,
-                                     &ucs_config_global_list, NULL);
+    print_all_settings(stream, "UCX_",
+                       UCS_CONFIG_PRINT_CONFIG | UCS_CONFIG_PRINT_DOC | UCS_CONFIG_PRINT_HIDDEN,
+                       &ucs_config_global_list, NULL);
 }

@@ -7,5 +7,5 @@ typedef int (*ucx_sys_log_sink_t)(int level, const char *text);
 /* Sends UCX's log to `sink`, on whichever thread logs. Call it once, before UCX starts threads. */
 void ucx_sys_set_log_sink(ucx_sys_log_sink_t sink);
 
-/* Prints a UCX_NAME=VALUE line for every setting of every loaded module. */
+/* Prints every setting of every loaded module, with the names that it inherits from. */
 void ucx_sys_print_settings(FILE *stream);

@@ -3340,7 +3340,7 @@ unsafe extern "C" {
         flags: ::std::os::raw::c_uint,
     ) -> isize;
     pub fn ucp_worker_get_efd(worker: ucp_worker_h, fd: *mut ::std::os::raw::c_int)
-    -> ucs_status_t;
+        -> ucs_status_t;
     pub fn ucp_worker_wait(worker: ucp_worker_h) -> ucs_status_t;
     pub fn ucp_worker_wait_mem(worker: ucp_worker_h, address: *mut ::std::os::raw::c_void);
     pub fn ucp_worker_arm(worker: ucp_worker_h) -> ucs_status_t;
@@ -3737,7 +3737,7 @@ unsafe extern "C" {
     pub fn ucs_numa_node_of_cpu(cpu: ::std::os::raw::c_int) -> ucs_numa_node_t;
     pub fn ucs_numa_node_of_device(dev_path: *const ::std::os::raw::c_char) -> ucs_numa_node_t;
     pub fn ucs_numa_distance(node1: ucs_numa_node_t, node2: ucs_numa_node_t)
-    -> ucs_numa_distance_t;
+        -> ucs_numa_distance_t;
     pub static ucs_topo_default_distance: ucs_sys_dev_distance_t;
     pub static ucs_topo_max_distance: ucs_sys_dev_distance_t;
     pub fn ucs_sys_topo_reset_provider();
@@ -3808,7 +3808,7 @@ unsafe extern "C" {
         path_buffer: *mut ::std::os::raw::c_char,
     ) -> *const ::std::os::raw::c_char;
     pub fn ucs_topo_sys_device_get_name(sys_dev: ucs_sys_device_t)
-    -> *const ::std::os::raw::c_char;
+        -> *const ::std::os::raw::c_char;
     pub fn ucs_topo_sys_device_get_numa_node(sys_dev: ucs_sys_device_t) -> ucs_numa_node_t;
     pub fn ucs_topo_sys_device_set_numa_node(
         sys_dev: ucs_sys_device_t,

@@ -1,0 +1,223 @@
+//! Memory that an operation can own while UCX uses it.
+
+mod standard;
+
+use std::fmt;
+use std::ops::{Bound, Range, RangeBounds};
+
+use ucx_sys as sys;
+
+use crate::error::{BufferError, Result, check_range};
+
+/// Where a buffer's bytes live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum MemoryType {
+    /// Ordinary memory.
+    Host,
+    /// CUDA device memory, which the CPU cannot touch.
+    Cuda,
+    /// CUDA managed memory.
+    CudaManaged,
+    /// ROCm device memory, which the CPU cannot touch.
+    Rocm,
+}
+
+impl MemoryType {
+    #[inline]
+    pub(crate) fn to_ucx(self) -> sys::ucs_memory_type_t {
+        match self {
+            MemoryType::Host => sys::UCS_MEMORY_TYPE_HOST,
+            MemoryType::Cuda => sys::UCS_MEMORY_TYPE_CUDA,
+            MemoryType::CudaManaged => sys::UCS_MEMORY_TYPE_CUDA_MANAGED,
+            MemoryType::Rocm => sys::UCS_MEMORY_TYPE_ROCM,
+        }
+    }
+
+    pub(crate) fn from_ucx(code: sys::ucs_memory_type_t) -> Option<MemoryType> {
+        [Self::Host, Self::Cuda, Self::CudaManaged, Self::Rocm]
+            .into_iter()
+            .find(|known| known.to_ucx() == code)
+    }
+}
+
+/// Bytes that an operation can own and send.
+///
+/// # Safety
+///
+/// [`contents`](Self::contents) must be initialised memory of the stated
+/// [`memory_type`](Self::memory_type). It must stay allocated, at the same address and with the
+/// same length, for as long as the value is only moved, leaked or used through shared references.
+/// So an inline array does not qualify.
+pub unsafe trait Buffer: Send + 'static {
+    /// The bytes to send. For device memory this is a device address.
+    fn contents(&self) -> *const [u8];
+
+    /// Where the bytes live.
+    fn memory_type(&self) -> MemoryType {
+        MemoryType::Host
+    }
+
+    /// Runs before each operation on the buffer, for example to wait for a GPU stream. An error
+    /// fails the operation.
+    fn prepare(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The memory's registration with UCX, if it has one. A wrapper forwards its inner buffer's.
+    fn registration(&self) -> Option<&Registration> {
+        None
+    }
+}
+
+/// Space that an operation can own and fill.
+///
+/// A `Vec<u8>` offers its whole capacity, and comes back with the received bytes as its contents.
+///
+/// # Safety
+///
+/// [`space`](Self::space) must be writable, stay in place as the contents do, and begin with them.
+/// No Rust reference to it may exist while an operation owns the value.
+pub unsafe trait BufferMut: Buffer {
+    /// The space to fill, which need not be initialised.
+    fn space(&mut self) -> *mut [u8];
+
+    /// Learns that the space now starts with `len` received bytes.
+    ///
+    /// # Safety
+    ///
+    /// The first `len` bytes of the space must be initialised.
+    unsafe fn set_filled(&mut self, len: usize) {
+        let _ = len;
+    }
+}
+
+/// Proof that a range of memory is registered with a context. See [`Buffer::registration`].
+pub struct Registration {
+    pub(crate) context: sys::ucp_context_h,
+    pub(crate) handle: sys::ucp_mem_h,
+    pub(crate) addresses: Range<usize>,
+}
+
+// SAFETY: the handles never change, and the context locks itself (`mt_workers_shared`).
+unsafe impl Send for Registration {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Registration {}
+
+impl fmt::Debug for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Registration({:#x?})", self.addresses)
+    }
+}
+
+/// A sub-range of a buffer, which owns the whole buffer.
+///
+/// ```
+/// # use ucx::Slice;
+/// let middle = Slice::new(vec![1, 2, 3, 4], 1..3)?;
+/// assert_eq!(middle.range(), 1..3);
+/// assert_eq!(middle.into_inner(), [1, 2, 3, 4]);
+/// # Ok::<(), ucx::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Slice<B> {
+    buffer: B,
+    range: Range<usize>,
+}
+
+impl<B: Buffer> Slice<B> {
+    /// The bytes of `buffer` in `range`, which must lie within its contents.
+    pub fn new(buffer: B, range: impl RangeBounds<usize>) -> Result<Self, BufferError<B>> {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let size = buffer.contents().len();
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => size,
+        };
+        // A reversed range wraps to a length that fits nowhere.
+        match check_range(start, end.wrapping_sub(start), size, "buffer") {
+            Ok(()) => Ok(Slice { buffer, range: start..end }),
+            Err(error) => Err(BufferError::new(error, buffer)),
+        }
+    }
+
+    /// The range within the whole buffer.
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
+
+    /// The whole buffer.
+    pub fn into_inner(self) -> B {
+        self.buffer
+    }
+}
+
+// SAFETY: `new` checked the range against contents that stay in place, since the inner buffer is
+// only reached through the two traits, and never told a new length.
+unsafe impl<B: Buffer> Buffer for Slice<B> {
+    #[inline]
+    fn contents(&self) -> *const [u8] {
+        let start = self.buffer.contents().cast::<u8>().wrapping_add(self.range.start);
+        std::ptr::slice_from_raw_parts(start, self.range.len())
+    }
+
+    #[inline]
+    fn memory_type(&self) -> MemoryType {
+        self.buffer.memory_type()
+    }
+
+    #[inline]
+    fn prepare(&self) -> Result<()> {
+        self.buffer.prepare()
+    }
+
+    #[inline]
+    fn registration(&self) -> Option<&Registration> {
+        self.buffer.registration()
+    }
+}
+
+// SAFETY: the inner space begins with the contents, so the range lies within it too.
+unsafe impl<B: BufferMut> BufferMut for Slice<B> {
+    #[inline]
+    fn space(&mut self) -> *mut [u8] {
+        let start = self.buffer.space().cast::<u8>().wrapping_add(self.range.start);
+        std::ptr::slice_from_raw_parts_mut(start, self.range.len())
+    }
+}
+
+/// A caller's slice, posted by a call that does not return before UCX is done with it.
+pub(crate) struct Borrowed(*mut [u8]);
+
+impl Borrowed {
+    /// # Safety
+    ///
+    /// The operation must end before the borrow does, and only a `&mut` borrow may be filled.
+    pub(crate) unsafe fn new(bytes: *const [u8]) -> Borrowed {
+        Borrowed(bytes.cast_mut())
+    }
+}
+
+// SAFETY: it stands for a borrowed byte slice, which is `Send`.
+unsafe impl Send for Borrowed {}
+
+// SAFETY: the caller of `new` keeps the slice borrowed for the whole operation.
+unsafe impl Buffer for Borrowed {
+    #[inline]
+    fn contents(&self) -> *const [u8] {
+        self.0
+    }
+}
+
+// SAFETY: the caller of `new` fills only an exclusive borrow.
+unsafe impl BufferMut for Borrowed {
+    #[inline]
+    fn space(&mut self) -> *mut [u8] {
+        self.0
+    }
+}

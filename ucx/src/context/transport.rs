@@ -1,0 +1,285 @@
+//! Transports and their devices: those of the host, and those that the settings name.
+
+use std::collections::BTreeSet;
+use std::ffi::{CStr, c_char};
+use std::{fmt, ptr, slice};
+
+use ucx_sys as sys;
+
+use super::settings::Settings;
+use crate::error::{Error, ErrorKind, Result};
+use crate::process::{self, log, printed};
+
+/// A transport on a device, such as `tcp` on `eth0`.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Transport {
+    name: String,
+    device: String,
+}
+
+impl Transport {
+    /// Every transport and device that the loaded UCX finds on this host, whatever the settings.
+    pub fn available() -> Result<Vec<Transport>> {
+        let found = process::initialize().and_then(|()| on_this_host());
+        log::deliver();
+        found
+    }
+
+    /// The transport's name, such as `tcp`, `posix` or `rc_mlx5`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The device's name, such as `lo`, `memory` or `mlx5_0:1`.
+    pub fn device(&self) -> &str {
+        &self.device
+    }
+
+    /// Whether this is one of the shared-memory transports, which `UCX_TLS` calls `shm`.
+    pub fn is_shared_memory(&self) -> bool {
+        ["posix", "sysv", "xpmem", "cma", "knem"].contains(&self.name())
+    }
+
+    /// Reads UCX's `name/device`.
+    pub(crate) fn parse(text: &str) -> Option<Transport> {
+        let (name, device) = text.split_once('/')?;
+        Some(Transport { name: name.to_owned(), device: device.to_owned() })
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.name, self.device)
+    }
+}
+
+impl fmt::Debug for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// # Safety
+///
+/// `context` must be alive.
+pub(super) unsafe fn of_context(context: sys::ucp_context_h) -> Vec<Transport> {
+    // SAFETY: the caller keeps the context alive, and the stream is valid.
+    let text = printed(|stream| unsafe { sys::ucp_context_print_info(context, stream) });
+    let resources = text.lines().filter(|line| line.contains(" resource "));
+    resources.filter_map(|line| Transport::parse(line.split_whitespace().last()?)).collect()
+}
+
+/// UCX's list of transport components.
+pub(super) struct Components(*mut sys::uct_component_h, u32);
+
+impl Components {
+    pub(super) fn query() -> Result<Components> {
+        let (mut list, mut count) = (ptr::null_mut(), 0);
+        // SAFETY: UCX writes the two locals.
+        log::explained("listing UCX's transports", || unsafe {
+            sys::uct_query_components(&mut list, &mut count)
+        })?;
+        Ok(Components(list, count))
+    }
+}
+
+impl Drop for Components {
+    fn drop(&mut self) {
+        // SAFETY: the list came from `uct_query_components`.
+        unsafe { sys::uct_release_component_list(self.0) };
+    }
+}
+
+fn on_this_host() -> Result<Vec<Transport>> {
+    let components = Components::query()?;
+    let mut found = Vec::new();
+    for index in 0..components.1 as usize {
+        // SAFETY: the index is within the list, and components live as long as the process.
+        unsafe {
+            let component = *components.0.add(index);
+            for domain in memory_domains(component) {
+                add_transports(component, domain.md_name.as_ptr(), &mut found);
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// # Safety
+///
+/// `component` must come from `uct_query_components`.
+unsafe fn memory_domains(component: sys::uct_component_h) -> Vec<sys::uct_md_resource_desc_t> {
+    let mut attributes = sys::uct_component_attr_t {
+        field_mask: sys::UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT.into(),
+        ..Default::default()
+    };
+    // SAFETY: the second query writes as many entries as the first one counted.
+    unsafe {
+        if sys::uct_component_query(component, &mut attributes) != sys::UCS_OK {
+            return Vec::new();
+        }
+        let mut domains = vec![Default::default(); attributes.md_resource_count as usize];
+        attributes.field_mask = sys::UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES.into();
+        attributes.md_resources = domains.as_mut_ptr();
+        if sys::uct_component_query(component, &mut attributes) == sys::UCS_OK {
+            domains
+        } else {
+            Vec::new()
+        }
+    }
+}
+
+/// # Safety
+///
+/// `domain` must be the name of one of `component`'s memory domains.
+unsafe fn add_transports(
+    component: sys::uct_component_h,
+    domain: *const c_char,
+    found: &mut Vec<Transport>,
+) {
+    let (mut config, mut md, mut list, mut count) =
+        (ptr::null_mut(), ptr::null_mut(), ptr::null_mut(), 0);
+    // SAFETY: each handle is used only after the call that made it succeeded, and released once.
+    // The names in a resource are C strings.
+    unsafe {
+        if sys::uct_md_config_read(component, ptr::null(), ptr::null(), &mut config) != sys::UCS_OK
+        {
+            return;
+        }
+        let opened = sys::uct_md_open(component, domain, config, &mut md);
+        sys::uct_config_release(config.cast());
+        if opened != sys::UCS_OK {
+            return;
+        }
+        if sys::uct_md_query_tl_resources(md, &mut list, &mut count) == sys::UCS_OK
+            && !list.is_null()
+        {
+            let text =
+                |name: &[c_char]| CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned();
+            let resources = slice::from_raw_parts(list, count as usize).iter();
+            found.extend(
+                resources.map(|r| Transport { name: text(&r.tl_name), device: text(&r.dev_name) }),
+            );
+            sys::uct_release_tl_resource_list(list);
+        }
+        sys::uct_md_close(md);
+    }
+}
+
+/// What `UCX_TLS` may name on some host. One cluster's setting often lists more than a host has.
+const KNOWN_NAMES: &[&str] = &[
+    "all",
+    "self",
+    "tcp",
+    "sm",
+    "shm",
+    "mm",
+    "posix",
+    "sysv",
+    "xpmem",
+    "cma",
+    "knem",
+    "ib",
+    "rc",
+    "rc_v",
+    "rc_x",
+    "rc_verbs",
+    "rc_mlx5",
+    "rc_gda",
+    "ud",
+    "ud_v",
+    "ud_x",
+    "ud_verbs",
+    "ud_mlx5",
+    "dc",
+    "dc_x",
+    "dc_mlx5",
+    "gga",
+    "gga_mlx5",
+    "srd",
+    "ugni",
+    "cuda",
+    "cuda_copy",
+    "cuda_ipc",
+    "gdr_copy",
+    "rocm",
+    "rocm_copy",
+    "rocm_ipc",
+    "ze",
+    "ze_copy",
+    "ze_ipc",
+    "gaudi",
+    "gaudi_gdr",
+];
+
+/// The names that a setting asks for. An excluding list asks for none.
+fn asked_for(value: &str) -> Vec<&str> {
+    if value.starts_with('^') || value == "all" {
+        Vec::new()
+    } else {
+        value.split_terminator(',').collect()
+    }
+}
+
+fn unavailable(setting: &str, value: &str, what: &str, choices: BTreeSet<&str>) -> Error {
+    let choices = Vec::from_iter(choices).join(", ");
+    Error::new(
+        ErrorKind::Config,
+        format!("UCX_{setting}={value} names {what}; choose from: {choices}"),
+    )
+}
+
+fn no_such_transport(value: &str, what: &str) -> Result<()> {
+    let host = on_this_host()?;
+    Err(unavailable("TLS", value, what, host.iter().map(Transport::name).chain(["shm"]).collect()))
+}
+
+/// UCX only warns about a made-up name, and goes on with whatever is left.
+pub(super) fn check_names(settings: &Settings, in_use: &[Transport]) -> Result<()> {
+    let devices = settings.chosen("NET_DEVICES").unwrap_or_default();
+    let asked = asked_for(&devices);
+    // An RDMA device may be named without its port.
+    let is_asked = |transport: &Transport| {
+        asked.iter().any(|&name| {
+            [Some(transport.device()), transport.device.split(':').next()].contains(&Some(name))
+        })
+    };
+    if !asked.is_empty() && !in_use.iter().any(is_asked) {
+        let host = on_this_host()?;
+        if !host.iter().any(is_asked) {
+            let network = host.iter().filter(|t| {
+                !t.is_shared_memory() && t.name != "self" && !t.name.starts_with("cuda")
+            });
+            return Err(unavailable(
+                "NET_DEVICES",
+                &devices,
+                "no device of this host",
+                network.map(Transport::device).collect(),
+            ));
+        }
+    }
+
+    let transports = settings.chosen("TLS").unwrap_or_default();
+    for entry in asked_for(&transports) {
+        let name = entry.trim_start_matches('\\').split(':').next().unwrap_or_default();
+        let is_among = |list: &[Transport]| list.iter().any(|transport| transport.name == name);
+        if !KNOWN_NAMES.contains(&name) && !is_among(in_use) && !is_among(&on_this_host()?) {
+            return no_such_transport(&transports, &format!("the unknown transport {name:?}"));
+        }
+    }
+    Ok(())
+}
+
+/// Blames the settings, if they are why UCX found nothing to use.
+pub(super) fn explain_failure(settings: &Settings, error: Error) -> Error {
+    if error.status() != Some(sys::UCS_ERR_NO_DEVICE.into()) {
+        return error;
+    }
+    let blame = check_names(settings, &[]).and_then(|()| match settings.chosen("TLS") {
+        Some(value) => {
+            no_such_transport(&value, "no transport that works with the allowed devices")
+        }
+        None => Ok(()),
+    });
+    blame.err().unwrap_or(error)
+}

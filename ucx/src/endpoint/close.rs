@@ -1,0 +1,419 @@
+//! How an endpoint ends: gracefully, by abort, or by the peer's doing.
+//!
+//! UCX's graceful close neither waits for rendezvous sends nor can be cut short. So the endpoint
+//! drains and confirms by its own steps, under a deadline, and only then lets UCX close.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use ucx_sys as sys;
+
+use super::state::{EndpointState, Phase, Role, decrement};
+use super::table::Table;
+use super::{Endpoint, control, watch};
+use crate::context::ErrorMode;
+use crate::error::{Error, ErrorKind, Result};
+use crate::request::posted::Started;
+use crate::request::{Operation, Request, opaque_debug};
+use crate::worker::Worker;
+use crate::worker::core::{Core, Hook};
+use crate::worker::lock::Locked;
+use crate::worker::params::Params;
+use crate::worker::threading::Threading;
+use crate::worker::timers::{Action, TimerId, deadline_after};
+use crate::worker::wait_list::Ticket;
+
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A server's hello may trail its acceptance. A client that closes at once waits this long for it.
+const HELLO_GRACE: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(crate) struct Closing {
+    /// The endpoint's own pending operations.
+    pub(super) steps: Cell<usize>,
+    /// When the current phase times out, and how long it was given.
+    deadline: Cell<Option<(TimerId, Duration)>>,
+    pub(super) peer_said_goodbye: Cell<bool>,
+    pub(super) ucx_has_failed: Cell<bool>,
+    /// While above 0, UCX's endpoint is not closed. See [`EndpointHold`](crate::raw::EndpointHold).
+    pub(crate) holds: Cell<usize>,
+    /// The first transfer that failed during the drain.
+    casualty: OnceCell<Error>,
+    outcome: OnceCell<Result<()>>,
+}
+
+impl<M: Threading> Endpoint<M> {
+    /// Closes gracefully: [`close_timeout`](Self::close_timeout) with 10 seconds.
+    pub fn close(&self) -> Request<Close, M> {
+        self.close_timeout(DEFAULT_TIMEOUT)
+    }
+
+    /// Refuses new operations, lets the pending ones end, and waits until the peer's worker has all
+    /// that was sent. After that this process may exit.
+    ///
+    /// If that takes longer than `timeout`, it aborts and gives [`TimedOut`](ErrorKind::TimedOut).
+    /// If the peer closes gracefully first, it succeeds unless that cut an operation short or left
+    /// a put unflushed. A peer on plain UCX cannot say that it is closing, so then it gives
+    /// [`PeerLost`](ErrorKind::PeerLost).
+    ///
+    /// Cancel-safe: the close goes on, and calling this again gives its result.
+    pub fn close_timeout(&self, timeout: Duration) -> Request<Close, M> {
+        self.inner.with(|state, _| {
+            state.begin_close(timeout);
+            Request::pending(self.worker(), Close(Ending::new(state)))
+        })
+    }
+
+    /// Ends the connection at once. Pending operations fail, and what they sent may or may not
+    /// arrive. The peer sees [`PeerLost`](ErrorKind::PeerLost), at once over a socket connection
+    /// and otherwise no later than when this worker ends.
+    ///
+    /// Without failure detection it does less; see [`ErrorMode::None`].
+    pub fn abort(&self) {
+        self.inner.with(|state, _| {
+            state.fail(Error::new(
+                ErrorKind::Closed,
+                format!("the endpoint to {} was aborted", state.peer_name()),
+            ));
+        });
+    }
+
+    /// Ends when the endpoint has, and gives the reason: [`Closed`](ErrorKind::Closed) after a
+    /// close on either side, otherwise usually [`PeerLost`](ErrorKind::PeerLost). Messages that the
+    /// peer sent before a graceful close have arrived by then.
+    ///
+    /// It does not keep the endpoint open. Cancel-safe.
+    pub fn closed(&self) -> Request<Closed, M> {
+        self.inner.with(|state, _| Request::pending(self.worker(), Closed(Ending::new(state))))
+    }
+}
+
+impl EndpointState {
+    pub(super) fn set_deadline(self: &Rc<Self>, timeout: Duration) {
+        let timer = TimerId::new(self.core(), deadline_after(timeout));
+        if self.closing.deadline.get().is_none_or(|(earlier, _)| timer < earlier) {
+            self.clear_deadline();
+            self.closing.deadline.set(Some((timer, timeout)));
+            self.core().timers.insert(self.core(), timer, Action::Run(self.clone()));
+        }
+    }
+
+    fn clear_deadline(&self) {
+        if let Some((timer, _)) = self.closing.deadline.take() {
+            self.core().timers.remove(timer);
+        }
+    }
+
+    pub(super) fn begin_close(self: &Rc<Self>, timeout: Duration) {
+        match self.phase.get() {
+            Phase::Connecting => self.fail(Error::cancelled()),
+            Phase::Open => {
+                self.enter(Phase::Draining);
+                self.set_deadline(timeout);
+                if let Some(until) = self.awaits_hello() {
+                    self.core().timers.insert(
+                        self.core(),
+                        TimerId::new(self.core(), until),
+                        Action::Run(self.clone()),
+                    );
+                }
+                self.advance();
+            }
+            Phase::Draining | Phase::Confirming => self.set_deadline(timeout),
+            Phase::Finished | Phase::Releasing | Phase::Released => {}
+        }
+    }
+
+    fn awaits_hello(&self) -> Option<Instant> {
+        let may_come =
+            self.is_client && self.peer.get().is_none() && !self.core().profile.stock_peers;
+        Some(self.created + HELLO_GRACE).filter(|&until| may_come && Instant::now() < until)
+    }
+
+    pub(super) fn transfer_completed(self: &Rc<Self>, result: &Result<()>) {
+        if self.phase.get() > Phase::Open {
+            if let Err(error) = result {
+                _ = self.closing.casualty.set(error.clone());
+            }
+            self.core().schedule(self.clone());
+        }
+    }
+
+    /// Takes in what one of the endpoint's own posting calls returned.
+    pub(super) fn post_step(
+        self: &Rc<Self>,
+        post: impl FnOnce(&mut Params) -> sys::ucs_status_ptr_t,
+    ) {
+        let returned = post(&mut Params::send(self.core().slots.next()));
+        if sys::UCS_PTR_IS_ERR(returned) {
+            self.step_failed(&Error::from_status(sys::UCS_PTR_RAW_STATUS(returned), ""));
+        } else if let Ok(Started::Done(_)) = self.started(returned, Role::Step) {
+            self.core().schedule(self.clone());
+        }
+    }
+
+    pub(super) fn step_completed(self: &Rc<Self>, result: Result<()>) {
+        decrement(&self.closing.steps);
+        match result {
+            Ok(()) => self.core().schedule(self.clone()),
+            Err(error) => self.step_failed(&error),
+        }
+    }
+
+    fn step_failed(self: &Rc<Self>, error: &Error) {
+        // A peer with no handler for control messages, or whose endpoint is closed, says so.
+        let was_answered = self.phase.get() == Phase::Confirming
+            && matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Cancelled);
+        if self.phase.get() < Phase::Finished && !was_answered {
+            self.fail(self.describe(error));
+        }
+        self.core().schedule(self.clone());
+    }
+
+    /// Takes every step that is due.
+    pub(crate) fn advance(self: &Rc<Self>) {
+        let is_idle = self.closing.steps.get() == 0;
+        match self.phase.get() {
+            Phase::Connecting if is_idle => {
+                self.clear_deadline();
+                self.enter(Phase::Open);
+            }
+            Phase::Draining
+                if is_idle && self.in_flight.get() == 0 && self.awaits_hello().is_none() =>
+            {
+                self.confirm()
+            }
+            Phase::Confirming if is_idle && self.closing.holds.get() == 0 => {
+                self.ledger.confirm_all();
+                self.enter(Phase::Finished);
+                self.release();
+            }
+            Phase::Finished => self.release(),
+            Phase::Releasing if is_idle => {
+                self.clear_deadline();
+                _ = self
+                    .closing
+                    .outcome
+                    .set(self.closing.casualty.get().cloned().map_or(Ok(()), Err));
+                self.enter(Phase::Released);
+            }
+            _ => {}
+        }
+    }
+
+    fn confirm(self: &Rc<Self>) {
+        let says_goodbye = self.owes_goodbye();
+        self.enter(Phase::Confirming);
+        if says_goodbye {
+            control::say_goodbye(self);
+        }
+        if self.phase.get() == Phase::Confirming {
+            // SAFETY: the endpoint has not failed, so its handle is valid.
+            self.post_step(|params| unsafe {
+                sys::ucp_ep_flush_nbx(self.handle(), params.as_ptr())
+            });
+        }
+    }
+
+    /// Over shared memory a flush does not wait for the peer to read its queue, and a peer that
+    /// sees the disconnect first drops the rest. A goodbye's answer proves that it has read it.
+    fn owes_goodbye(&self) -> bool {
+        if self.closing.peer_said_goodbye.get() {
+            return false;
+        }
+        if self.peer.get().is_some() {
+            // By worker address, a peer that only serves RMA need not be making progress.
+            return self.peer_addr.is_some()
+                || self.sent_messages.get()
+                || self.stream.borrow().is_open;
+        }
+        // A peer on plain UCX logs a warning for it, so send it only where data is at stake.
+        let is_at_stake = if self.has_failure_detection() {
+            &self.sent_messages
+        } else {
+            &self.sent_active_messages
+        };
+        is_at_stake.get() && self.lanes().first().is_some_and(|lane| lane.is_shared_memory())
+    }
+
+    fn has_failure_detection(&self) -> bool {
+        self.core().profile.error_mode == ErrorMode::Peer
+    }
+
+    /// Records the endpoint's first error, and ends all that can be ended.
+    pub(crate) fn fail(self: &Rc<Self>, error: Error) {
+        let (core, closing) = (self.core(), &self.closing);
+        if self.phase.get() >= Phase::Releasing || self.failure.set(error.clone()).is_err() {
+            return;
+        }
+        let lost_writes = self.ledger.needs_flush();
+        let is_whole = closing.peer_said_goodbye.get()
+            && error.status().is_some()
+            && self.in_flight.get() == 0
+            && !lost_writes;
+        _ = closing.outcome.set(if is_whole {
+            closing.casualty.get().cloned().map_or(Ok(()), Err)
+        } else {
+            Err(error.clone())
+        });
+        self.clear_deadline();
+        self.enter(Phase::Finished);
+        if !self.fail_flushes(&error) && lost_writes {
+            core.extension::<Table>().add_loss(self.id, error);
+        }
+        if closing.ucx_has_failed.get() {
+            watch::announce(self);
+            // What the peer sent before it went may still be queued on another lane.
+            (0..1024).take_while(|_| self.receives.get() > 0 && core.progress_ucx()).for_each(drop);
+        }
+        self.cancel_receives();
+        self.release();
+    }
+
+    fn cancel_receives(self: &Rc<Self>) {
+        if self.receives.get() > 0 {
+            self.core().slots.cancel_receives_of(self.core(), Rc::as_ptr(self).cast());
+        }
+    }
+
+    /// Closes UCX's endpoint, once nothing needs it.
+    fn release(self: &Rc<Self>) {
+        // Without failure detection UCX cannot end pending operations, so they keep the endpoint.
+        let can_end_operations = self.has_failure_detection() || self.closing.ucx_has_failed.get();
+        if self.phase.get() != Phase::Finished
+            || self.closing.holds.get() > 0
+            || self.in_flight.get() > 0 && !can_end_operations
+        {
+            return;
+        }
+        // A confirmed socket connection loses nothing by force, and force cannot linger. By worker
+        // address the peer's own endpoint shares the lanes, so only a failure takes them away.
+        let force = self.has_failure_detection()
+            && (self.failure.get().is_some() || self.peer_addr.is_some());
+        self.cancel_receives();
+        let handle = self.forget_handle();
+        self.core().extension::<Table>().remove(handle);
+        self.enter(Phase::Releasing);
+        self.core().rouse();
+        self.post_step(|params| {
+            params.set_flags(if force { sys::UCP_EP_CLOSE_FLAG_FORCE } else { 0 });
+            // SAFETY: the handle was valid until now, and nothing has it any more.
+            unsafe { sys::ucp_ep_close_nbx(handle, params.as_ptr()) }
+        });
+    }
+
+    /// Lets go of all that refers to UCX's endpoint, and returns its handle.
+    pub(super) fn forget_handle(&self) -> sys::ucp_ep_h {
+        self.stream.borrow_mut().release_checkpoints(self.core());
+        if self.stream.borrow().is_open {
+            decrement(&self.core().extension::<Table>().streams);
+        }
+        watch::announce(self);
+        self.phase.set(Phase::Releasing);
+        self.handle.replace(std::ptr::null_mut())
+    }
+
+    fn time_out(self: &Rc<Self>, waited: Duration) {
+        let peer = self.peer_name();
+        let message = match self.phase.get() {
+            Phase::Connecting => format!(
+                "{peer} did not complete the connection within {waited:?}: check that it is a UCX listener, and is accepting"
+            ),
+            _ if self.closing.holds.get() > 0 => format!(
+                "the endpoint to {peer} was still held open after {waited:?}: drop its device memory lists first"
+            ),
+            _ => format!(
+                "{peer} did not confirm the close within {waited:?}, so data may be lost: it must receive what was sent, and keep making progress"
+            ),
+        };
+        let error = Error::new(ErrorKind::TimedOut, message);
+        self.clear_deadline();
+        _ = self.closing.outcome.set(Err(error.clone()));
+        self.waiters.wake_all(self.core());
+        self.fail(error);
+    }
+}
+
+impl Hook for EndpointState {
+    fn run(self: Rc<Self>, _: &Core) {
+        self.advance();
+        if let Some((_, waited)) =
+            self.closing.deadline.get().filter(|(timer, _)| Instant::now() >= timer.deadline)
+        {
+            self.time_out(waited);
+        }
+    }
+}
+
+/// Waits for an endpoint's end.
+struct Ending {
+    state: Rc<EndpointState>,
+    ticket: Ticket,
+}
+
+impl Ending {
+    fn new(state: &Rc<EndpointState>) -> Ending {
+        Ending { state: state.clone(), ticket: Ticket::default() }
+    }
+
+    fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
+        self.state
+            .waiters
+            .poll(core, &mut self.ticket, waker, || self.state.closing.outcome.get().is_some())
+    }
+
+    fn leave(self, core: &Core) -> Rc<EndpointState> {
+        self.state.waiters.leave(core, &self.ticket);
+        self.state
+    }
+}
+
+/// See [`Endpoint::close`].
+pub struct Close(Ending);
+opaque_debug!(Close);
+
+impl<M: Threading> Operation<M> for Close {
+    type Output = Result<()>;
+
+    fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
+        self.0.poll(core, waker)
+    }
+
+    fn finish(self, _: &Worker<M>, core: Locked<'_>) -> Result<()> {
+        let state = self.0.leave(&core);
+        core.extension::<Table>().forget_loss(state.id);
+        state.closing.outcome.get().cloned().unwrap_or_else(|| Err(Error::cancelled()))
+    }
+
+    fn cancel(&mut self, core: &Core) -> bool {
+        self.0.poll(core, None)
+    }
+
+    fn abandon(self, core: &Core) {
+        self.0.leave(core);
+    }
+}
+
+/// See [`Endpoint::closed`].
+pub struct Closed(Ending);
+opaque_debug!(Closed);
+
+impl<M: Threading> Operation<M> for Closed {
+    type Output = Error;
+
+    fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
+        self.0.poll(core, waker)
+    }
+
+    fn finish(self, _: &Worker<M>, core: Locked<'_>) -> Error {
+        let state = self.0.leave(&core);
+        state.closing.outcome.get().and_then(|_| state.error()).unwrap_or_else(Error::cancelled)
+    }
+
+    fn abandon(self, core: &Core) {
+        self.0.leave(core);
+    }
+}

@@ -1,0 +1,205 @@
+//! Making endpoints.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::rc::Rc;
+use std::task::Waker;
+use std::time::Duration;
+
+use ucx_sys as sys;
+
+use super::state::{EndpointState, Lease, Phase};
+use super::table::{Table, on_failure};
+use super::{Endpoint, RawSocketAddr, control, resolve};
+use crate::context::ErrorMode;
+use crate::error::{Error, ErrorKind, Result};
+use crate::request::{Operation, Request, opaque_debug};
+use crate::worker::Worker;
+use crate::worker::address::Address;
+use crate::worker::core::Core;
+use crate::worker::lock::Locked;
+use crate::worker::threading::Threading;
+use crate::worker::wait_list::Ticket;
+
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+impl<M: Threading> Worker<M> {
+    /// Connects to a listener: [`connect_timeout`](Self::connect_timeout) with 10 seconds.
+    pub fn connect(&self, address: impl ToSocketAddrs) -> Request<Connect, M> {
+        self.connect_timeout(address, DEFAULT_TIMEOUT)
+    }
+
+    /// Connects to a listener, and ends when that has accepted. It can fail as
+    /// [`Refused`](ErrorKind::Refused), [`Rejected`](ErrorKind::Rejected) or
+    /// [`TimedOut`](ErrorKind::TimedOut). Resolving a host name blocks.
+    ///
+    /// Dropping the request gives the attempt up.
+    pub fn connect_timeout(
+        &self,
+        address: impl ToSocketAddrs,
+        timeout: Duration,
+    ) -> Request<Connect, M> {
+        let started = resolve(address, self.context().profile().ip_version).and_then(|address| {
+            let core = self.lock();
+            let raw = RawSocketAddr::new(address);
+            let params = sys::ucp_ep_params_t {
+                field_mask: (sys::UCP_EP_PARAM_FIELD_SOCK_ADDR | sys::UCP_EP_PARAM_FIELD_FLAGS)
+                    .into(),
+                flags: sys::UCP_EP_PARAMS_FLAGS_CLIENT_SERVER
+                    | sys::UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID,
+                sockaddr: raw.for_ucx(),
+                ..Default::default()
+            };
+            // SAFETY: the parameters point into `raw`.
+            let state = unsafe { create(&core, params, Some(address), true) }?;
+            // An id of the user's own takes the place of the one that invites the server's hello.
+            let greets = core.client_id.is_some() && !core.profile.stock_peers;
+            Ok(Request::pending(self, Connect::new(state.handshake(greets, timeout))))
+        });
+        started.unwrap_or_else(|error| Request::ready(Err(error)))
+    }
+
+    /// Makes an endpoint to the worker at `address`. The peer is not asked, and gets no endpoint:
+    /// to answer, it connects to this worker's address.
+    ///
+    /// The endpoint can be used at once. An unreachable peer shows here or in a later operation.
+    pub fn connect_worker(&self, address: &Address) -> Result<Endpoint<M>> {
+        let core = self.lock();
+        address.check_compatible(&core.profile)?;
+        let params = sys::ucp_ep_params_t {
+            field_mask: sys::UCP_EP_PARAM_FIELD_REMOTE_ADDRESS.into(),
+            address: address.as_raw().as_ptr().cast(),
+            ..Default::default()
+        };
+        // SAFETY: the address is whole: it passed its checksum, or the caller of `from_raw` said so.
+        let state = unsafe { create(&core, params, None, false) }?;
+        state.peer.set(address.origin());
+        state.enter(Phase::Open);
+        Ok(Endpoint::new(self, &state))
+    }
+}
+
+/// # Safety
+///
+/// What `params` points to must be valid.
+unsafe fn create(
+    core: &Core,
+    mut params: sys::ucp_ep_params_t,
+    peer_addr: Option<SocketAddr>,
+    is_client: bool,
+) -> Result<Rc<EndpointState>> {
+    params.field_mask |=
+        u64::from(sys::UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | sys::UCP_EP_PARAM_FIELD_ERR_HANDLER);
+    params.err_mode = match core.profile.error_mode {
+        ErrorMode::Peer => sys::UCP_ERR_HANDLING_MODE_PEER,
+        ErrorMode::None => sys::UCP_ERR_HANDLING_MODE_NONE,
+    };
+    params.err_handler = sys::ucp_err_handler_t {
+        cb: Some(on_failure),
+        arg: std::ptr::from_ref(core).cast_mut().cast(),
+    };
+
+    let state = Rc::new(EndpointState::new(core, peer_addr, is_client));
+    let action = if is_client || peer_addr.is_none() { "connecting to" } else { "accepting" };
+    // SAFETY: the caller's promise. The core outlives its worker, and so the error handler.
+    core.set_up(format_args!("{action} {}", state.peer_name()), || unsafe { sys::ucp_ep_create(core.handle(), &params, state.handle.as_ptr()) })
+        .map_err(|error| match error.kind() {
+            ErrorKind::PeerLost if is_client => state.describe(&error),
+            ErrorKind::Unreachable | ErrorKind::Unsupported => error.restate(
+                error.kind(),
+                format!("{error}; the peer must be alive, in the same error mode, and share a transport and device with this context"),
+            ),
+            _ => error,
+        })?;
+    core.extension::<Table>().insert(&state);
+    Ok(state)
+}
+
+/// Starts the server's side of a connection.
+///
+/// # Safety
+///
+/// `request` must be undecided and its listener alive. This decides it, even on failure.
+pub(crate) unsafe fn accept(
+    core: &Core,
+    request: sys::ucp_conn_request_h,
+    from: SocketAddr,
+    client_id: u64,
+) -> Result<Lease> {
+    let params = sys::ucp_ep_params_t {
+        field_mask: sys::UCP_EP_PARAM_FIELD_CONN_REQUEST.into(),
+        conn_request: request,
+        ..Default::default()
+    };
+    // SAFETY: the caller's promise.
+    let state = unsafe { create(core, params, Some(from), false) }?;
+    Ok(state.handshake(client_id == control::ANONYMOUS_CLIENT, DEFAULT_TIMEOUT))
+}
+
+impl EndpointState {
+    /// A flush on a new socket connection ends when both sides have set it up.
+    fn handshake(self: &Rc<Self>, greets: bool, timeout: Duration) -> Lease {
+        let lease = Lease::new(self);
+        self.set_deadline(timeout);
+        if greets {
+            self.has_greeted.set(true);
+            control::say_hello(self);
+        }
+        if self.phase.get() == Phase::Connecting {
+            // SAFETY: the endpoint has not failed, so its handle is valid.
+            self.post_step(|params| unsafe {
+                sys::ucp_ep_flush_nbx(self.handle(), params.as_ptr())
+            });
+        }
+        lease
+    }
+
+    /// Whether a finished handshake gives the user an endpoint. A client may have sent its messages
+    /// and left by now, and its server must still get to read them.
+    pub(crate) fn handshake_result(&self) -> Result<()> {
+        match self.failure.get() {
+            Some(error) if self.is_client && !self.was_open.get() && self.peer.get().is_none() => {
+                Err(error.clone())
+            }
+            Some(error) if !matches!(error.kind(), ErrorKind::PeerLost | ErrorKind::Closed) => {
+                Err(error.clone())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// See [`Worker::connect`] and [`ConnectionRequest::accept`](crate::ConnectionRequest::accept).
+pub struct Connect {
+    endpoint: Lease,
+    ticket: Ticket,
+}
+opaque_debug!(Connect);
+
+impl Connect {
+    pub(crate) fn new(endpoint: Lease) -> Connect {
+        Connect { endpoint, ticket: Ticket::default() }
+    }
+}
+
+impl<M: Threading> Operation<M> for Connect {
+    type Output = Result<Endpoint<M>>;
+
+    fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
+        self.endpoint
+            .waiters
+            .poll(core, &mut self.ticket, waker, || self.endpoint.phase.get() != Phase::Connecting)
+    }
+
+    fn finish(self, worker: &Worker<M>, core: Locked<'_>) -> Result<Endpoint<M>> {
+        let is_cancelled = self.endpoint.phase.get() == Phase::Connecting;
+        let result =
+            if is_cancelled { Err(Error::cancelled()) } else { self.endpoint.handshake_result() };
+        let result = result.map(|()| Endpoint::new(worker, &self.endpoint));
+        Operation::<M>::abandon(self, &core);
+        result
+    }
+
+    fn abandon(self, core: &Core) {
+        self.endpoint.waiters.leave(core, &self.ticket);
+    }
+}

@@ -1,0 +1,144 @@
+//! The few messages that two endpoints of this crate exchange by themselves.
+//!
+//! They are active messages with id 65535 and the reply flag. The header's first byte is the kind.
+//! Unknown kinds and trailing bytes are ignored.
+//!
+//! | Kind | Rest of the header | Meaning |
+//! |---|---|---|
+//! | 1, hello | The sender's origin | I am this crate |
+//! | 2, goodbye | | I am closing gracefully |
+//! | 3, end of stream | | I will write no more |
+//! | 4, checkpoint | | Answer once your reader has come this far |
+//!
+//! All but hello are rendezvous messages whose data is never fetched. Releasing one answers it.
+//!
+//! A peer on plain UCX would log a warning for each, so the hello must be invited: a client with no
+//! id of its own presents [`ANONYMOUS_CLIENT`]. By worker address, the address itself tells.
+
+use std::ffi::c_void;
+use std::rc::Rc;
+
+use ucx_sys as sys;
+
+use super::state::{EndpointState, Phase, Role};
+use super::table::Table;
+use crate::context::Features;
+use crate::error::Result;
+use crate::process::origin::Origin;
+use crate::request::posted::Started;
+use crate::worker::core::{Core, Hook};
+use crate::worker::params::Params;
+
+pub(crate) const ID: u16 = u16::MAX;
+
+/// The client id of a worker that has none: `ucx-rust` in ASCII.
+pub(crate) const ANONYMOUS_CLIENT: u64 = u64::from_be_bytes(*b"ucx-rust");
+
+const HELLO: u8 = 1;
+const GOODBYE: u8 = 2;
+pub(crate) const END_OF_STREAM: u8 = 3;
+pub(crate) const CHECKPOINT: u8 = 4;
+
+/// Posts a control message on an endpoint whose handle is valid.
+fn post(state: &EndpointState, kind: u8, params: &mut Params) -> sys::ucs_status_ptr_t {
+    /// An empty message might not go by rendezvous.
+    static DATA: u8 = 0;
+    let origin = state.core().profile.origin.encode();
+    let rest: &[u8] = if kind == HELLO { &origin } else { &[] };
+    let header = state.core().slots.next().scratch((1 + rest.len()).div_ceil(8)).cast::<u8>();
+    params.set_flags(
+        sys::UCP_AM_SEND_FLAG_REPLY
+            | if kind == HELLO { sys::UCP_AM_SEND_FLAG_EAGER } else { sys::UCP_AM_SEND_FLAG_RNDV },
+    );
+    // SAFETY: the scratch space has room for the header, and stays in place as the data does.
+    unsafe {
+        header.write(kind);
+        header.add(1).copy_from_nonoverlapping(rest.as_ptr(), rest.len());
+        sys::ucp_am_send_nbx(
+            state.handle(),
+            ID.into(),
+            header.cast(),
+            1 + rest.len(),
+            (&raw const DATA).cast(),
+            1,
+            params.as_ptr(),
+        )
+    }
+}
+
+pub(super) fn say_hello(state: &Rc<EndpointState>) {
+    state.post_step(|params| post(state, HELLO, params));
+}
+
+pub(super) fn say_goodbye(state: &Rc<EndpointState>) {
+    state.post_step(|params| post(state, GOODBYE, params));
+}
+
+/// Sends a stream's marker, if the peer would understand it.
+pub(crate) fn send_marker(state: &Rc<EndpointState>, kind: u8) -> Result<Started> {
+    state.ready_for(Features::STREAM)?;
+    if state.peer.get().is_none() {
+        return Ok(Started::Done(Default::default()));
+    }
+    // A close must not wait for a checkpoint, which the peer holds until its user reads.
+    let role = if kind == CHECKPOINT { Role::Background } else { Role::Send };
+    state.started(post(state, kind, &mut Params::send(state.core().slots.next())), role)
+}
+
+/// Answers a hello, once UCX has returned.
+struct Greet(Rc<EndpointState>);
+
+impl Hook for Greet {
+    fn run(self: Rc<Self>, _: &Core) {
+        let state = &self.0;
+        if state.phase.get() <= Phase::Draining && !state.has_greeted.replace(true) {
+            say_hello(state);
+        }
+        state.advance();
+    }
+}
+
+/// UCX's handler for control messages. `argument` is the core.
+pub(crate) unsafe extern "C" fn on_message(
+    argument: *mut c_void,
+    header: *const c_void,
+    header_len: usize,
+    data: *mut c_void,
+    _len: usize,
+    params: *const sys::ucp_am_recv_param_t,
+) -> sys::ucs_status_t {
+    // SAFETY: UCX calls this from within a call on the core's worker, with valid parameters.
+    let (core, params) = unsafe { (&*argument.cast::<Core>(), &*params) };
+    let has = |flag: sys::ucp_am_recv_attr_t| params.recv_attr & u64::from(flag) != 0;
+    if header_len == 0 || !has(sys::UCP_AM_RECV_ATTR_FIELD_REPLY_EP) {
+        return sys::UCS_OK;
+    }
+    // SAFETY: the header has `header_len` bytes during this call.
+    let header = unsafe { std::slice::from_raw_parts(header.cast::<u8>(), header_len) };
+    let Some(state) = core.extension::<Table>().find(params.reply_ep) else { return sys::UCS_OK };
+    match header[0] {
+        HELLO => {
+            if let Some(&origin) = header[1..].first_chunk() {
+                state.peer.set(Some(Origin::decode(origin)));
+                core.schedule(Rc::new(Greet(state)));
+            }
+        }
+        kind @ (GOODBYE | END_OF_STREAM) => {
+            if kind == GOODBYE {
+                state.closing.peer_said_goodbye.set(true);
+            }
+            // UCX drops unread stream data when the peer disconnects, which may be its next act.
+            state.collect_stream_data();
+            state.stream.borrow_mut().end(core);
+            state.waiters.wake_all(core);
+        }
+        CHECKPOINT if has(sys::UCP_AM_RECV_ATTR_FLAG_RNDV) => {
+            state.collect_stream_data();
+            if state.stream.borrow_mut().hold_checkpoint(data) {
+                return sys::UCS_INPROGRESS;
+            }
+        }
+        _ => {}
+    }
+    sys::UCS_OK
+}

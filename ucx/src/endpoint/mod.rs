@@ -1,0 +1,134 @@
+//! Endpoints: connections to other workers.
+
+pub(crate) mod close;
+pub(crate) mod connect;
+pub(crate) mod control;
+mod lanes;
+pub(crate) mod ledger;
+mod socket_address;
+pub(crate) mod state;
+pub(crate) mod stream_buffer;
+pub(crate) mod table;
+pub(crate) mod watch;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+pub(crate) use self::socket_address::{RawSocketAddr, resolve};
+use self::state::{EndpointState, Lease};
+use crate::context::Transport;
+use crate::error::{Error, ErrorKind, Result};
+use crate::worker::Worker;
+use crate::worker::bound::Bound;
+use crate::worker::threading::{Local, Threading};
+
+/// A connection to another worker.
+///
+/// It comes from [`Worker::connect`], [`Worker::connect_worker`] or a [`Listener`](crate::Listener).
+/// It remembers its first error, and every later operation fails with that.
+///
+/// Cloning gives another handle to the same connection. Once the last handle, remote region,
+/// stream and pending request is gone, it closes as by [`close`](Self::close), in the background
+/// and without blocking. That needs the worker to live on, so before a program exits it should
+/// wait for `close` itself.
+///
+/// ```compile_fail,E0277
+/// let worker = ucx::Context::new().unwrap().worker().unwrap();
+/// let endpoint = worker.connect_worker(&worker.address().unwrap()).unwrap();
+/// std::thread::spawn(move || drop(endpoint));
+/// ```
+pub struct Endpoint<M: Threading = Local> {
+    pub(crate) inner: Bound<Lease, M>,
+    id: EndpointId,
+}
+
+/// Tells an endpoint from all others that this process has had, without keeping it open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EndpointId(u64);
+
+impl<M: Threading> Endpoint<M> {
+    /// Call it with `worker`, which must be the state's own, locked.
+    pub(crate) fn new(worker: &Worker<M>, state: &Rc<EndpointState>) -> Self {
+        Endpoint { inner: Bound::new(worker, Lease::new(state)), id: state.id }
+    }
+
+    /// The worker that this endpoint belongs to.
+    #[inline(always)]
+    pub fn worker(&self) -> &Worker<M> {
+        self.inner.worker()
+    }
+
+    /// This endpoint's identity, which its clones share.
+    pub fn id(&self) -> EndpointId {
+        self.id
+    }
+
+    /// The peer's socket address, unless the endpoint was made from a worker address.
+    pub fn peer_addr(&self) -> Option<SocketAddr> {
+        self.inner.with(|state, _| state.peer_addr)
+    }
+
+    /// Why the endpoint takes no more operations, or `None` while it does.
+    pub fn error(&self) -> Option<Error> {
+        self.inner.with(|state, _| state.error())
+    }
+
+    /// The transport of each of the endpoint's lanes. The first one carries small messages.
+    pub fn transports(&self) -> Result<Vec<Transport>> {
+        self.inner.with(|state, _| state.error().map_or_else(|| Ok(state.lanes()), Err))
+    }
+
+    /// Fails unless small messages go over the transport `name`, where `"shm"` stands for any
+    /// shared memory. Use it to keep a slow fallback from going unnoticed.
+    pub fn require_transport(&self, name: &str) -> Result<()> {
+        let transports = self.transports()?;
+        match transports.first() {
+            Some(used) if used.name() == name || name == "shm" && used.is_shared_memory() => Ok(()),
+            _ => Err(Error::new(
+                ErrorKind::Unsupported,
+                format!(
+                    "{self} is reached over {transports:?}, not {name}: both contexts must allow \
+                     that transport, and shared memory needs one host and IPC namespace"
+                ),
+            )),
+        }
+    }
+}
+
+impl<M: Threading> Clone for Endpoint<M> {
+    fn clone(&self) -> Self {
+        Endpoint { inner: self.inner.clone(), id: self.id }
+    }
+}
+
+impl<M: Threading> PartialEq for Endpoint<M> {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl<M: Threading> Eq for Endpoint<M> {}
+
+impl<M: Threading> Hash for Endpoint<M> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.id.hash(hasher);
+    }
+}
+
+/// Names the peer, as errors do.
+impl<M: Threading> fmt::Display for Endpoint<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.inner.with(|state, _| state.peer_name()))
+    }
+}
+
+impl<M: Threading> fmt::Debug for Endpoint<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint")
+            .field("peer", &self.to_string())
+            .field("error", &self.error())
+            .finish()
+    }
+}

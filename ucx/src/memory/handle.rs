@@ -1,0 +1,119 @@
+//! UCX's memory handle.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::{ptr, slice};
+
+use ucx_sys as sys;
+
+use crate::buffer::{MemoryType, Registration};
+use crate::context::RawContext;
+use crate::error::Result;
+use crate::process::{fork, log};
+
+/// A range that is mapped with `ucp_mem_map`, and unmapped when this is dropped.
+pub(super) struct MemoryHandle {
+    pub(super) registration: Registration,
+    context: Arc<RawContext>,
+}
+
+impl MemoryHandle {
+    /// Lets UCX allocate host memory, which it takes from shared memory where it can.
+    pub(super) fn allocate(context: &Arc<RawContext>, len: usize) -> Result<MemoryHandle> {
+        let params =
+            sys::ucp_mem_map_params_t { flags: sys::UCP_MEM_MAP_ALLOCATE, ..Default::default() };
+        // SAFETY: no memory of ours is involved.
+        unsafe { Self::map(context, params, len, MemoryType::Host) }
+    }
+
+    /// # Safety
+    ///
+    /// `bytes` must be memory of `memory_type` that stays allocated until the handle is dropped.
+    pub(super) unsafe fn register(
+        context: &Arc<RawContext>,
+        bytes: *mut [u8],
+        memory_type: MemoryType,
+    ) -> Result<MemoryHandle> {
+        context.profile.check_memory_type(memory_type)?;
+        let address = if bytes.is_empty() { ptr::null_mut() } else { bytes.cast() };
+        // UCX takes a null address only with the flag to allocate, which for no bytes does nothing.
+        let flags = if bytes.is_empty() { sys::UCP_MEM_MAP_ALLOCATE } else { 0 };
+        let params = sys::ucp_mem_map_params_t { address, flags, ..Default::default() };
+        // SAFETY: the caller's promise.
+        let mut handle = unsafe {
+            Self::map(
+                context,
+                params,
+                bytes.len(),
+                if bytes.is_empty() { MemoryType::Host } else { memory_type },
+            )
+        }?;
+        handle.registration.addresses = bytes.addr()..bytes.addr() + bytes.len();
+        Ok(handle)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`register`](Self::register), unless `params` asks UCX to allocate.
+    unsafe fn map(
+        context: &Arc<RawContext>,
+        mut params: sys::ucp_mem_map_params_t,
+        len: usize,
+        memory_type: MemoryType,
+    ) -> Result<MemoryHandle> {
+        params.field_mask = u64::from(
+            sys::UCP_MEM_MAP_PARAM_FIELD_ADDRESS
+                | sys::UCP_MEM_MAP_PARAM_FIELD_LENGTH
+                | sys::UCP_MEM_MAP_PARAM_FIELD_FLAGS
+                | sys::UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+        );
+        params.length = len;
+        params.memory_type = memory_type.to_ucx();
+        let mut handle = ptr::null_mut();
+        // SAFETY: the context is alive and locks itself; the memory is the caller's promise.
+        let mapped = log::explained(format_args!("registering {len} bytes"), || unsafe {
+            sys::ucp_mem_map(context.profile.handle, &params, &mut handle)
+        });
+        log::deliver();
+        mapped?;
+
+        let mut attributes = sys::ucp_mem_attr_t {
+            field_mask: sys::UCP_MEM_ATTR_FIELD_ADDRESS.into(),
+            ..Default::default()
+        };
+        // SAFETY: the handle was just made. This query cannot fail.
+        unsafe { sys::ucp_mem_query(handle, &mut attributes) };
+        let start = attributes.address.expose_provenance();
+        let registration =
+            Registration { context: context.profile.handle, handle, addresses: start..start + len };
+        Ok(MemoryHandle { registration, context: context.clone() })
+    }
+
+    /// The key that lets peers reach the memory.
+    pub(super) fn pack_key(&self) -> Result<Arc<[u8]>> {
+        let (mut start, mut len) = (ptr::null_mut::<c_void>(), 0);
+        // SAFETY: the handle is this context's. UCX returns `len` bytes, released after the copy.
+        unsafe {
+            log::explained("packing a region's key", || {
+                sys::ucp_rkey_pack(
+                    self.context.profile.handle,
+                    self.registration.handle,
+                    &mut start,
+                    &mut len,
+                )
+            })?;
+            let key = slice::from_raw_parts(start.cast::<u8>(), len).into();
+            sys::ucp_rkey_buffer_release(start);
+            Ok(key)
+        }
+    }
+}
+
+impl Drop for MemoryHandle {
+    fn drop(&mut self) {
+        if !fork::inherited() {
+            // SAFETY: the context is alive, and operations own the buffers that use this handle.
+            unsafe { sys::ucp_mem_unmap(self.context.profile.handle, self.registration.handle) };
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Memory that UCX knows about: registered buffers, and regions that peers read and write.
+
+pub(crate) mod descriptor;
+mod handle;
+mod pool;
+pub(crate) mod region;
+pub(crate) mod registered;
+pub(crate) mod remote;
+pub(crate) mod shared_bytes;

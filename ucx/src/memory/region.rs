@@ -1,0 +1,207 @@
+//! Regions: memory that peers may read and write.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::{Deref, RangeBounds};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::descriptor::Descriptor;
+use super::handle::MemoryHandle;
+use super::pool::{Block, Pool};
+use super::shared_bytes::SharedBytes;
+use crate::buffer::{Buffer, BufferMut, MemoryType, Registration, Slice};
+use crate::context::Context;
+use crate::error::Result;
+
+impl Context {
+    /// Allocates `len` zeroed bytes of host memory that peers may read and write.
+    pub fn expose(&self, len: usize) -> Result<Region> {
+        let pool = self.attachments().get_or_insert(|| Pool::new(self.raw()));
+        let block = pool.take(len)?;
+        // SAFETY: the block has at least `len` bytes, and the region holds it.
+        let bytes = unsafe {
+            SharedBytes::new(
+                std::ptr::slice_from_raw_parts_mut(block.start(), len),
+                MemoryType::Host,
+            )
+        };
+        Ok(Region::new(self, bytes, block.key.clone(), Backing::Pooled(Some(block), pool)))
+    }
+
+    /// Exposes memory that something else allocated. The region keeps `owner` until its last clone
+    /// and operation is gone.
+    ///
+    /// # Safety
+    ///
+    /// `bytes` must be writable, initialised memory of `memory_type`, valid while `owner` lives.
+    /// Peers and operations may write it at any time, so no Rust reference to it may be alive then.
+    /// A peer that has the descriptor can write even after the region is dropped, so the memory may
+    /// be freed or reused only once all peers have stopped.
+    pub unsafe fn expose_raw(
+        &self,
+        bytes: *mut [u8],
+        memory_type: MemoryType,
+        owner: impl Any + Send + Sync,
+    ) -> Result<Region> {
+        // SAFETY: the caller's promise.
+        unsafe { self.expose_owned(bytes, memory_type, Box::new(owner), Vec::new()) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`expose_raw`](Self::expose_raw).
+    unsafe fn expose_owned(
+        &self,
+        bytes: *mut [u8],
+        memory_type: MemoryType,
+        owner: Box<dyn Any + Send + Sync>,
+        pools: Vec<Arc<Pool>>,
+    ) -> Result<Region> {
+        // SAFETY: the backing drops the handle before the owner.
+        let (handle, bytes) = unsafe {
+            (
+                MemoryHandle::register(self.raw(), bytes, memory_type)?,
+                SharedBytes::new(bytes, memory_type),
+            )
+        };
+        Ok(Region::new(
+            self,
+            bytes,
+            handle.pack_key()?,
+            Backing::Foreign { handle, _owner: owner, pools },
+        ))
+    }
+}
+
+/// Memory that peers may read and write, once they have its [`descriptor`](Self::descriptor).
+///
+/// This process [copies](SharedBytes) in and out, or uses the region or a [`slice`](Self::slice)
+/// of it as the buffer of an operation. Clones share the memory.
+///
+/// Dropping a region does not stop peers. A late write cannot reach other memory, but it can reach
+/// a later region of the same context, which may reuse the pages.
+#[derive(Clone)]
+pub struct Region(Arc<Inner>);
+
+struct Inner {
+    bytes: SharedBytes,
+    key: Arc<[u8]>,
+    backing: Backing,
+    context: Context,
+}
+
+enum Backing {
+    /// The block is there until the drop.
+    Pooled(Option<Block>, Arc<Pool>),
+    /// `pools` has the pool that the memory belongs to, if it is another context's.
+    Foreign { handle: MemoryHandle, _owner: Box<dyn Any + Send + Sync>, pools: Vec<Arc<Pool>> },
+}
+
+impl Drop for Backing {
+    fn drop(&mut self) {
+        if let Backing::Pooled(block, pool) = self {
+            block.take().into_iter().for_each(|block| pool.give_back(block));
+        }
+    }
+}
+
+/// Other contexts' pools, which this context's workers may write late.
+#[derive(Default)]
+struct GuestPools(Mutex<Vec<Arc<Pool>>>);
+
+impl Region {
+    fn new(context: &Context, bytes: SharedBytes, key: Arc<[u8]>, backing: Backing) -> Region {
+        Region(Arc::new(Inner { bytes, key, backing, context: context.clone() }))
+    }
+
+    /// What a peer needs for [`Endpoint::attach`](crate::Endpoint::attach).
+    pub fn descriptor(&self) -> Descriptor {
+        let is_shared =
+            matches!(&self.0.backing, Backing::Pooled(Some(block), _) if block.is_shared);
+        Descriptor::new(
+            &self.0.bytes,
+            self.0.context.profile().origin,
+            is_shared,
+            self.0.key.clone(),
+        )
+    }
+
+    /// The context whose workers serve this region.
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// A part of the region, as a buffer for operations.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Slice<Region>> {
+        Ok(Slice::new(self.clone(), range)?)
+    }
+
+    /// Exposes the same memory through a second context too, under a descriptor of its own.
+    pub fn expose_in(&self, context: &Context) -> Result<Region> {
+        let pools = match &self.0.backing {
+            Backing::Pooled(_, pool) => vec![pool.clone()],
+            Backing::Foreign { pools, .. } => pools.clone(),
+        };
+        let guests = context.attachments().get_or_insert(GuestPools::default);
+        for pool in &pools {
+            let mut guests = guests.0.lock().unwrap_or_else(PoisonError::into_inner);
+            if !guests.iter().any(|guest| Arc::ptr_eq(guest, pool)) {
+                guests.push(pool.clone());
+            }
+        }
+        // SAFETY: the memory is exposed already, the new region holds this one, and `context` now
+        // keeps the pool from unmapping it.
+        unsafe {
+            context.expose_owned(
+                self.0.bytes.raw(),
+                self.0.bytes.memory_type(),
+                Box::new(self.clone()),
+                pools,
+            )
+        }
+    }
+}
+
+impl Deref for Region {
+    type Target = SharedBytes;
+
+    #[inline]
+    fn deref(&self) -> &SharedBytes {
+        &self.0.bytes
+    }
+}
+
+// SAFETY: the `Arc` keeps the initialised memory in place.
+unsafe impl Buffer for Region {
+    #[inline]
+    fn contents(&self) -> *const [u8] {
+        self.0.bytes.raw()
+    }
+
+    #[inline]
+    fn memory_type(&self) -> MemoryType {
+        self.0.bytes.memory_type()
+    }
+
+    #[inline]
+    fn registration(&self) -> Option<&Registration> {
+        match &self.0.backing {
+            Backing::Pooled(block, _) => block.as_ref().map(|block| &block.handle.registration),
+            Backing::Foreign { handle, .. } => Some(&handle.registration),
+        }
+    }
+}
+
+// SAFETY: the memory is writable, and safe code never gets a reference to its bytes.
+unsafe impl BufferMut for Region {
+    #[inline]
+    fn space(&mut self) -> *mut [u8] {
+        self.0.bytes.raw()
+    }
+}
+
+impl fmt::Debug for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Region").field(&self.0.bytes).finish()
+    }
+}

@@ -1,0 +1,381 @@
+//! Sending active messages, and what one is when it has arrived.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::rc::Rc;
+use std::{fmt, ptr, slice};
+
+use ucx_sys as sys;
+
+use super::inbox::InboxState;
+use super::rma::Fill;
+use super::{too_long, vec_for};
+use crate::buffer::{Borrowed, Buffer, BufferMut, MemoryType};
+use crate::context::Features;
+use crate::endpoint::state::{EndpointState, Role};
+use crate::endpoint::{Endpoint, EndpointId, control};
+use crate::error::{BufferError, Error, ErrorKind, Result};
+use crate::memory::shared_bytes::copy;
+use crate::request::Request;
+use crate::request::data::{Data, Layout, Parts};
+use crate::request::posted::{Started, Transfer};
+use crate::worker::Worker;
+use crate::worker::bound::Bound;
+use crate::worker::core::Core;
+use crate::worker::params::Params;
+use crate::worker::slots::{Outcome, failure};
+use crate::worker::threading::{Local, Threading};
+
+/// How an active message's data travels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// UCX decides by size.
+    #[default]
+    Auto,
+    /// With the message. The send does not wait for the receiver.
+    Eager,
+    /// When the receiver asks for it, straight into the receiver's buffer. The send ends once the
+    /// receiver has taken or dropped the message, and fails if its inbox had no room.
+    Rendezvous,
+}
+
+/// An active message's id, header and options. A plain `u16` converts to one with only that id.
+///
+/// ```
+/// # use ucx::{AmEnvelope, Protocol};
+/// let envelope = AmEnvelope::new(7).header(b"get").reply(true).protocol(Protocol::Eager);
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct AmEnvelope<'a> {
+    id: u16,
+    header: &'a [u8],
+    reply: bool,
+    protocol: Protocol,
+}
+
+impl<'a> AmEnvelope<'a> {
+    /// For the peer's [inbox](Worker::am_inbox) of this id. The id 65535 is reserved.
+    #[inline]
+    pub const fn new(id: u16) -> Self {
+        AmEnvelope { id, header: &[], reply: false, protocol: Protocol::Auto }
+    }
+
+    /// Bytes that arrive at once, even with rendezvous data; at most [`Worker::max_am_header`].
+    /// They are copied.
+    #[inline]
+    pub const fn header(self, header: &'a [u8]) -> Self {
+        AmEnvelope { header, ..self }
+    }
+
+    /// Whether the receiver learns the [sender](AmMessage::sender), so that it can answer.
+    #[inline]
+    pub const fn reply(self, reply: bool) -> Self {
+        AmEnvelope { reply, ..self }
+    }
+
+    /// How the data travels.
+    #[inline]
+    pub const fn protocol(self, protocol: Protocol) -> Self {
+        AmEnvelope { protocol, ..self }
+    }
+
+    #[inline(always)]
+    fn header_words(&self) -> usize {
+        self.header.len().div_ceil(size_of::<u64>())
+    }
+
+    #[inline(always)]
+    fn flags(&self) -> u32 {
+        let protocol = match self.protocol {
+            Protocol::Auto => 0,
+            Protocol::Eager => sys::UCP_AM_SEND_FLAG_EAGER,
+            Protocol::Rendezvous => sys::UCP_AM_SEND_FLAG_RNDV,
+        };
+        protocol | if self.reply { sys::UCP_AM_SEND_FLAG_REPLY } else { 0 }
+    }
+}
+
+impl From<u16> for AmEnvelope<'_> {
+    #[inline]
+    fn from(id: u16) -> Self {
+        AmEnvelope::new(id)
+    }
+}
+
+#[inline(always)]
+pub(super) fn check_id(id: u16) -> Result<()> {
+    if id == control::ID {
+        Err(Error::new(
+            ErrorKind::InvalidInput,
+            "the active message id 65535 is reserved: use a lower one",
+        ))
+    } else {
+        Ok(())
+    }
+}
+
+#[cold]
+fn header_too_long(len: usize, most: usize) -> Error {
+    Error::new(
+        ErrorKind::InvalidInput,
+        format!(
+            "a header of {len} bytes is above this worker's limit of {most}: send the rest as data"
+        ),
+    )
+}
+
+impl<M: Threading> Worker<M> {
+    /// The largest header that an active message from this worker can have.
+    pub fn max_am_header(&self) -> usize {
+        self.lock().max_am_header
+    }
+}
+
+impl<M: Threading> Endpoint<M> {
+    /// Sends an active message with `buffer`'s contents as its data, and gives the buffer back once
+    /// it can be reused.
+    ///
+    /// The peer must have opened the id's [inbox](Worker::am_inbox). Otherwise it logs a warning
+    /// and discards the message, which only a rendezvous sender notices.
+    ///
+    /// Dropping the request does not stop the send.
+    #[inline(always)]
+    pub fn am_send<'a, B: Buffer>(
+        &self,
+        envelope: impl Into<AmEnvelope<'a>>,
+        buffer: B,
+    ) -> Request<Transfer<B>, M> {
+        self.send_active(envelope.into(), Data::contents(&buffer), buffer)
+    }
+
+    /// As [`am_send`](Self::am_send), with data made of several buffers.
+    pub fn am_send_vectored<'a, B: Buffer>(
+        &self,
+        envelope: impl Into<AmEnvelope<'a>>,
+        buffers: Vec<B>,
+    ) -> Request<Transfer<Vec<B>>, M> {
+        let envelope = envelope.into();
+        let parts = Parts::new(buffers.iter().map(Data::contents))
+            .map(|parts| parts.after_words(envelope.header_words()));
+        self.send_active(envelope, parts, buffers)
+    }
+
+    /// Sends borrowed bytes, and blocks until UCX is done with them. That can have no deadline;
+    /// for one, use [`am_send`](Self::am_send).
+    #[inline]
+    pub fn am_send_blocking<'a>(
+        &self,
+        envelope: impl Into<AmEnvelope<'a>>,
+        bytes: &[u8],
+    ) -> Result<()> {
+        // SAFETY: the send ends before this returns, and only reads.
+        self.am_send(envelope, unsafe { Borrowed::new(bytes) }).wait_for_borrow()?;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn send_active<B: Send + 'static>(
+        &self,
+        envelope: AmEnvelope<'_>,
+        layout: Result<impl Layout>,
+        payload: B,
+    ) -> Request<Transfer<B>, M> {
+        self.worker().post(layout, payload, |core, layout| {
+            let state = self.inner.get(core);
+            let endpoint = state.ready_for(Features::empty())?;
+            check_id(envelope.id)?;
+            if envelope.header.len() > core.max_am_header {
+                return Err(header_too_long(envelope.header.len(), core.max_am_header));
+            }
+            let mut params = Params::send(core.slots.next());
+            if envelope.flags() != 0 {
+                params.set_flags(envelope.flags());
+            }
+            let (start, count) = layout.describe(core, &mut params)?;
+            state.sent_messages.set(true);
+            state.sent_active_messages.set(true);
+            let mut header = ptr::null_mut::<u8>();
+            // SAFETY: the endpoint is open, and the request or its slot owns the data to the end.
+            // UCX reads the header late too, so it is copied into the slot's scratch space.
+            let returned = unsafe {
+                if !envelope.header.is_empty() {
+                    header = core.slots.next().scratch(envelope.header_words()).cast();
+                    header
+                        .copy_from_nonoverlapping(envelope.header.as_ptr(), envelope.header.len());
+                }
+                sys::ucp_am_send_nbx(
+                    endpoint,
+                    envelope.id.into(),
+                    header.cast(),
+                    envelope.header.len(),
+                    start,
+                    count,
+                    params.as_ptr(),
+                )
+            };
+            state.started(returned, Role::Send)
+        })
+    }
+}
+
+/// What UCX's handler was given, and must be handed back once.
+pub(super) struct Arrival {
+    /// Eager data or a rendezvous descriptor. Null once received, or if there is neither.
+    pub(super) held: Cell<*mut c_void>,
+    pub(super) len: usize,
+    pub(super) is_rendezvous: bool,
+    pub(super) header: Vec<u8>,
+    pub(super) sender: Option<Rc<EndpointState>>,
+}
+
+impl Arrival {
+    pub(super) fn release(&self, core: &Core) {
+        let held = self.held.replace(ptr::null_mut());
+        if !held.is_null() {
+            // SAFETY: the handler kept it, the worker is alive, and this is its one release.
+            unsafe { sys::ucp_am_data_release(core.handle(), held) };
+            if self.is_rendezvous {
+                core.rouse();
+            }
+        }
+    }
+}
+
+struct Taken {
+    arrival: Arrival,
+    inbox: Rc<InboxState>,
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        self.arrival.release(self.inbox.core());
+        self.inbox.recycle(std::mem::take(&mut self.arrival.header));
+    }
+}
+
+/// An active message that has arrived. Dropping it discards the data, and its sender sees success.
+pub struct AmMessage<M: Threading = Local> {
+    taken: Bound<Taken, M>,
+    view: View,
+}
+
+/// What can be read without the worker's lock, since it does not change while the message lives.
+struct View {
+    header: *const [u8],
+    data: Option<*const [u8]>,
+    len: usize,
+    sender: Option<EndpointId>,
+}
+
+// SAFETY: it points to bytes that the message owns and nobody writes.
+unsafe impl Send for View {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for View {}
+
+impl<M: Threading> AmMessage<M> {
+    /// Call it with `worker` locked.
+    #[inline]
+    pub(super) fn new(worker: &Worker<M>, arrival: Arrival, inbox: Rc<InboxState>) -> Self {
+        let start =
+            if arrival.len == 0 { ptr::dangling() } else { arrival.held.get().cast_const().cast() };
+        let view = View {
+            header: ptr::slice_from_raw_parts(arrival.header.as_ptr(), arrival.header.len()),
+            data: (!arrival.is_rendezvous).then_some(ptr::slice_from_raw_parts(start, arrival.len)),
+            len: arrival.len,
+            sender: arrival.sender.as_ref().map(|sender| sender.id),
+        };
+        AmMessage { taken: Bound::new(worker, Taken { arrival, inbox }), view }
+    }
+
+    /// The header.
+    pub fn header(&self) -> &[u8] {
+        // SAFETY: the message owns the header.
+        unsafe { &*self.view.header }
+    }
+
+    /// The size of the data in bytes.
+    pub fn len(&self) -> usize {
+        self.view.len
+    }
+
+    /// Whether the data's size is 0.
+    pub fn is_empty(&self) -> bool {
+        self.view.len == 0
+    }
+
+    /// The data of an eager message, without a copy. It is `None` for a rendezvous message, whose
+    /// data is still with the sender. [`recv`](Self::recv) works for both.
+    pub fn data(&self) -> Option<&[u8]> {
+        // SAFETY: UCX leaves held data in place until the message releases it.
+        self.view.data.map(|data| unsafe { slice::from_raw_parts(data.cast(), data.len()) })
+    }
+
+    /// The endpoint that the message came on, to answer through.
+    ///
+    /// It is `None` unless the sender asked for a [reply](AmEnvelope::reply) and this worker had an
+    /// endpoint to it: an accepted or connected one, or one made from the sender's address.
+    pub fn sender(&self) -> Option<Endpoint<M>> {
+        self.taken.with(|taken, _| {
+            taken.arrival.sender.as_ref().map(|state| Endpoint::new(self.taken.worker(), state))
+        })
+    }
+
+    /// The id of the [`sender`](Self::sender), which is cheaper to get.
+    pub fn sender_id(&self) -> Option<EndpointId> {
+        self.view.sender
+    }
+
+    /// Receives the data into `buffer`'s space, which may be on a GPU. If it does not fit, it is
+    /// discarded as [`Truncated`](ErrorKind::Truncated).
+    ///
+    /// Cancel-safe through `&mut`.
+    pub fn recv<B: BufferMut>(self, mut buffer: B) -> Request<Fill<B>, M> {
+        self.taken.worker().post(Data::space(&mut buffer), (buffer, self.len()), |core, data| {
+            let arrival = &self.taken.get(core).arrival;
+            if arrival.len > data.len() {
+                return Err(too_long(Some(arrival.len), data.len()));
+            }
+            if arrival.len == 0 || !arrival.is_rendezvous && data.memory_type == MemoryType::Host {
+                // SAFETY: the held data and the buffer's space both have `len` bytes.
+                self.view
+                    .data
+                    .inspect(|from| unsafe { copy(from.cast(), data.bytes.cast(), arrival.len) });
+                return Ok(Started::Done(Outcome::default()));
+            }
+            let mut params = Params::receive(core.slots.next());
+            let (start, _) = data.describe(core, &mut params)?;
+            // SAFETY: this consumes the held descriptor, and the request or its slot owns the
+            // buffer, which has space for the data, to the end.
+            let returned = unsafe {
+                sys::ucp_am_recv_data_nbx(
+                    core.handle(),
+                    arrival.held.replace(ptr::null_mut()),
+                    start,
+                    arrival.len,
+                    params.as_ptr(),
+                )
+            };
+            Started::read(returned, || core.slots.take(core), failure)
+        })
+    }
+
+    /// As [`recv`](Self::recv), into a new `Vec` of the data's size.
+    pub fn recv_vec(self) -> Request<Fill<Vec<u8>>, M> {
+        match vec_for(self.len()) {
+            Ok(bytes) => self.recv(bytes),
+            Err(error) => Request::ready(Err(BufferError::new(error, Vec::new()))),
+        }
+    }
+}
+
+impl<M: Threading> fmt::Debug for AmMessage<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AmMessage")
+            .field("header_len", &self.header().len())
+            .field("len", &self.len())
+            .field("is_eager", &self.view.data.is_some())
+            .finish()
+    }
+}

@@ -1,0 +1,100 @@
+//! Put and get.
+
+use ucx_sys as sys;
+
+use crate::buffer::{Borrowed, Buffer, BufferMut};
+use crate::context::Features;
+use crate::error::{BufferError, Result, check_range};
+use crate::memory::remote::RemoteRegion;
+use crate::request::Request;
+use crate::request::data::{Data, Layout};
+use crate::request::posted::{Started, Transfer, posted, with_buffer};
+use crate::worker::params::Params;
+use crate::worker::slots::Outcome;
+use crate::worker::threading::Threading;
+
+impl<M: Threading> RemoteRegion<M> {
+    /// Writes `buffer`'s contents at `offset`, and gives the buffer back once it can be reused.
+    ///
+    /// The bytes are at the target only after a [flush](crate::Endpoint::flush). Unless the region
+    /// is in shared memory or behind an RDMA card, the target's worker must be making progress.
+    ///
+    /// Dropping the request does not stop the put, and a flush still covers it.
+    #[inline(always)]
+    pub fn put<B: Buffer>(&self, offset: usize, buffer: B) -> Request<Transfer<B>, M> {
+        self.key.worker().post(Data::contents(&buffer), buffer, |core, data| {
+            let key = self.key.get(core);
+            let (endpoint, address) =
+                (key.endpoint.ready_for(Features::RMA)?, self.address_of(offset, data.len())?);
+            if data.len() == 0 {
+                return Ok(Started::Done(Outcome::default()));
+            }
+            let mut params = Params::send(core.slots.next());
+            let (start, len) = data.describe(core, &mut params)?;
+            key.endpoint.ledger.count_write();
+            // SAFETY: the endpoint is open, the key is its own and covers the range, and the
+            // request or its slot owns the buffer and the key to the end.
+            key.started(unsafe {
+                sys::ucp_put_nbx(endpoint, start, len, address, key.handle, params.as_ptr())
+            })
+        })
+    }
+
+    /// Reads the `len` bytes at `offset` into the start of `buffer`'s space.
+    ///
+    /// Dropping the request does not stop the get.
+    #[inline(always)]
+    pub fn get<B: BufferMut>(
+        &self,
+        offset: usize,
+        len: usize,
+        mut buffer: B,
+    ) -> Request<Fill<B>, M> {
+        self.key.worker().post(Data::space(&mut buffer), (buffer, len), |core, data| {
+            let key = self.key.get(core);
+            let (endpoint, address) =
+                (key.endpoint.ready_for(Features::RMA)?, self.address_of(offset, len)?);
+            check_range(0, len, data.len(), "buffer")?;
+            if len == 0 {
+                return Ok(Started::Done(Outcome::default()));
+            }
+            let mut params = Params::send(core.slots.next());
+            let (start, _) = data.describe(core, &mut params)?;
+            // SAFETY: as for `put`, and the buffer has space for `len` bytes.
+            key.started(unsafe {
+                sys::ucp_get_nbx(endpoint, start, len, address, key.handle, params.as_ptr())
+            })
+        })
+    }
+
+    /// Puts borrowed bytes, and blocks until UCX is done with them. That can have no deadline; for
+    /// one, use [`put`](Self::put).
+    #[inline]
+    pub fn put_blocking(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the put ends before this returns, and only reads.
+        self.put(offset, unsafe { Borrowed::new(bytes) }).wait_for_borrow()?;
+        Ok(())
+    }
+
+    /// Fills `into` from `offset`, and blocks until that is done. That can have no deadline; for
+    /// one, use [`get`](Self::get).
+    #[inline]
+    pub fn get_blocking(&self, offset: usize, into: &mut [u8]) -> Result<()> {
+        // SAFETY: the get ends before this returns, and the borrow is exclusive.
+        self.get(offset, into.len(), unsafe { Borrowed::new(&raw mut *into) }).wait_for_borrow()?;
+        Ok(())
+    }
+}
+
+posted! {
+    /// An operation that fills its buffer with a known number of bytes: a get, or the receive of
+    /// an active message.
+    Fill<B: BufferMut>((B, usize)) -> Result<B, BufferError<B>>,
+    |(mut buffer, len), _, result| {
+        if result.is_ok() {
+            // SAFETY: the operation has written that many bytes of the space.
+            unsafe { buffer.set_filled(len) };
+        }
+        with_buffer(buffer, result)
+    }
+}

@@ -1,0 +1,130 @@
+//! Carries UCX's log to `tracing`, and its reasons into errors.
+//!
+//! UCX logs from inside its calls and from its own thread. A subscriber is user code, so lines
+//! wait in a queue until [`deliver`] runs outside UCX.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, Once, PoisonError};
+
+use ucx_sys as sys;
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// Bounds the queue while no call delivers it.
+const MOST_QUEUED: usize = 4096;
+
+static QUEUE: Mutex<Vec<(sys::ucs_log_level_t, String)>> = Mutex::new(Vec::new());
+static WAITING: AtomicBool = AtomicBool::new(false);
+/// Someone who sets UCX's log variables expects UCX's own output.
+static UCX_PRINTS_TOO: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The warnings and errors of the call that [`capture`] is running.
+    static CAPTURED: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+}
+
+pub(super) fn install() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let asked =
+            ["UCX_LOG_LEVEL", "UCX_LOG_FILE"].iter().any(|name| std::env::var_os(name).is_some());
+        UCX_PRINTS_TOO.store(asked, Relaxed);
+        // SAFETY: this runs once, before this crate makes UCX start a thread that could log.
+        unsafe { sys::ucx_sys_set_log_sink(Some(record)) };
+    });
+}
+
+unsafe extern "C" fn record(level: c_int, text: *const c_char) -> c_int {
+    let mut level = level as sys::ucs_log_level_t;
+    if level == sys::UCS_LOG_LEVEL_FATAL
+        || level == sys::UCS_LOG_LEVEL_PRINT
+        || super::fork::inherited()
+    {
+        return 1;
+    }
+    // SAFETY: the shim passes a C string that lives for this call.
+    let text = unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned();
+    if is_about_unused_setting(&text) {
+        level = sys::UCS_LOG_LEVEL_DEBUG;
+    }
+    if level <= sys::UCS_LOG_LEVEL_WARN {
+        _ = CAPTURED
+            .try_with(|lines| lines.borrow_mut().as_mut().map(|lines| lines.push(text.clone())));
+    }
+    let mut queue = QUEUE.lock().unwrap_or_else(PoisonError::into_inner);
+    if queue.len() < MOST_QUEUED {
+        queue.push((level, text));
+    }
+    WAITING.store(true, Relaxed);
+    UCX_PRINTS_TOO.load(Relaxed).into()
+}
+
+/// Names are checked beforehand, so this only means that a setting's transport is not in use.
+fn is_about_unused_setting(text: &str) -> bool {
+    text.starts_with("invalid configuration") || text.starts_with("unused configuration")
+}
+
+#[inline]
+pub(crate) fn is_waiting() -> bool {
+    WAITING.load(Relaxed)
+}
+
+/// Hands queued lines to `tracing`. Call it outside UCX, with no worker locked.
+pub(crate) fn deliver() {
+    if !is_waiting() || !WAITING.swap(false, Relaxed) {
+        return;
+    }
+    let lines = std::mem::take(&mut *QUEUE.lock().unwrap_or_else(PoisonError::into_inner));
+    for (level, text) in lines {
+        super::contain_panic(|| match level {
+            sys::UCS_LOG_LEVEL_ERROR => tracing::error!(target: "ucx", "{text}"),
+            sys::UCS_LOG_LEVEL_WARN => tracing::warn!(target: "ucx", "{text}"),
+            sys::UCS_LOG_LEVEL_DIAG | sys::UCS_LOG_LEVEL_INFO => {
+                tracing::info!(target: "ucx", "{text}")
+            }
+            sys::UCS_LOG_LEVEL_DEBUG => tracing::debug!(target: "ucx", "{text}"),
+            _ => tracing::trace!(target: "ucx", "{text}"),
+        });
+    }
+}
+
+/// Logs a warning of our own from where no subscriber may run.
+pub(crate) fn warn(text: &CStr) {
+    // SAFETY: `text` is a C string.
+    unsafe { record(sys::UCS_LOG_LEVEL_WARN as c_int, text.as_ptr()) };
+}
+
+/// Runs `call`, and returns the warnings and errors that UCX logged on this thread meanwhile.
+pub(crate) fn capture<T>(call: impl FnOnce() -> T) -> (T, Vec<String>) {
+    let swap = |lines| CAPTURED.try_with(|captured| captured.replace(lines)).ok().flatten();
+    let outer = swap(Some(Vec::new()));
+    let result = call();
+    (result, swap(outer).unwrap_or_default())
+}
+
+/// Runs a set-up call. If it fails, the error names `action` and has the reason that UCX logged.
+pub(crate) fn explained(
+    action: impl std::fmt::Display,
+    call: impl FnOnce() -> sys::ucs_status_t,
+) -> Result<()> {
+    let (status, mut lines) = capture(call);
+    if status == sys::UCS_OK {
+        return Ok(());
+    }
+    let error = Error::from_status(status, action);
+    lines.dedup();
+    if lines.is_empty() {
+        return Err(error);
+    }
+    let reason = lines.join("; ");
+    let exhausted = ["Too many open files", "No space left", "Cannot allocate memory"];
+    let kind = if exhausted.iter().any(|text| reason.contains(text)) {
+        ErrorKind::Exhausted
+    } else {
+        error.kind()
+    };
+    Err(error.restate(kind, format!("{error} ({reason})")))
+}

@@ -1,0 +1,52 @@
+//! What concerns the whole process: the loaded library, its log, signals and forks.
+
+pub(crate) mod fork;
+pub(crate) mod library;
+pub(crate) mod log;
+pub(crate) mod origin;
+mod signals;
+
+use std::panic::{self, AssertUnwindSafe};
+
+use crate::error::Result;
+
+/// Readies the process for UCX. Call it before anything that creates UCX objects.
+pub(crate) fn initialize() -> Result<()> {
+    signals::keep_constructor();
+    library::check_version()?;
+    log::install();
+    fork::watch()
+}
+
+/// Runs someone else's code on their behalf: a waker, a destructor or a log subscriber.
+///
+/// The panic hook has reported a panic already. Unwinding further would only lose the result of
+/// whichever unrelated call happened to deliver this, or end a progress thread.
+pub(crate) fn contain_panic(user_code: impl FnOnce()) {
+    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(user_code))
+        && let Err(second) = panic::catch_unwind(AssertUnwindSafe(|| drop(payload)))
+    {
+        std::mem::forget(second);
+    }
+}
+
+/// Collects what one of UCX's `print` functions writes.
+pub(crate) fn printed(print: impl FnOnce(*mut libc::FILE)) -> String {
+    let (mut text, mut len) = (std::ptr::null_mut(), 0);
+    // SAFETY: both locals outlive the stream. Closing it leaves `len` bytes at `text`, ours to free.
+    unsafe {
+        let stream = libc::open_memstream(&raw mut text, &raw mut len);
+        if stream.is_null() {
+            return String::new();
+        }
+        print(stream);
+        libc::fclose(stream);
+        if text.is_null() {
+            return String::new();
+        }
+        let output =
+            String::from_utf8_lossy(std::slice::from_raw_parts(text.cast(), len)).into_owned();
+        libc::free(text.cast());
+        output
+    }
+}

@@ -1,0 +1,45 @@
+//! The progress thread of a shared worker.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Instant;
+
+use crate::error::{Error, Result};
+use crate::worker::core::Core;
+use crate::worker::doorbell::Doorbell;
+use crate::worker::lock::Locked;
+use crate::worker::sleep::{Driver, NAP, Rest, State};
+
+/// `core` must belong to a shared worker.
+pub(super) fn start(core: Arc<Core>) -> Result<()> {
+    let bell = Arc::new(Doorbell::new()?);
+    let locked = Locked::new(&core);
+    locked.sleep.replace_driver(&locked, Driver::Thread(bell.clone()));
+    drop(locked);
+    let started =
+        thread::Builder::new().name("ucx-progress".into()).spawn(move || drive(&core, &bell));
+    started.map(drop).map_err(|error| Error::from_os(error, "starting the progress thread"))
+}
+
+fn drive(core: &Core, bell: &Doorbell) {
+    loop {
+        let core = Locked::after_others(core);
+        if !core.is_alive() {
+            return;
+        }
+        core.sleep.state.set(State::Awake);
+        let rest = if core.sleep.is_attended() {
+            core.sleep.state.set(State::Aside);
+            Rest { event_fd: None, until: Some(Instant::now() + NAP) }
+        } else if core.turn() || !core.has_spun_enough() {
+            continue;
+        } else {
+            let rest = core.rest();
+            core.sleep.state.set(State::Asleep(rest.until));
+            rest
+        };
+        drop(core);
+        // If the worker is destroyed meanwhile, its event fd may be gone, but the bell has rung.
+        bell.wait(rest.event_fd, rest.until);
+    }
+}

@@ -1,0 +1,308 @@
+//! A worker's state, and the order in which things happen to it.
+//!
+//! UCX's callbacks only record: they complete a slot, schedule a [`Hook`] or queue a waker. They
+//! post nothing and run no user code. [`Core::settle`] acts on the records once UCX has returned,
+//! and user code runs later still, when the [`Locked`](super::lock::Locked) guard is dropped.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, VecDeque};
+use std::ptr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use ucx_sys as sys;
+
+use super::lock::{Delivery, Lock};
+use super::parked::Parked;
+use super::sleep::Sleep;
+use super::slots::Slots;
+use super::tasks::RunQueue;
+use super::timers::Timers;
+use super::wait_list::WaitList;
+use crate::context::{ErrorMode, Profile};
+use crate::error::Result;
+use crate::process::log;
+
+/// Work of a higher layer that must wait until UCX has returned.
+pub(crate) trait Hook {
+    fn run(self: Rc<Self>, core: &Core);
+}
+
+/// A higher layer's state, of which each worker has one.
+pub(crate) trait Extension: Any {
+    /// Looks for what UCX has no callback for, after [`Core::start_watching`]. Returns whether to
+    /// go on looking.
+    fn watch(&self, _core: &Core) -> bool {
+        false
+    }
+
+    /// Lets go of UCX's objects, because the worker is about to be destroyed.
+    fn shut_down(&self, _core: &Core) {}
+}
+
+/// Everything mutable in here is guarded by `lock`, or by staying on one thread.
+#[allow(missing_debug_implementations, reason = "public only in hidden trait methods")]
+pub struct Core {
+    /// Null once the worker is destroyed.
+    handle: Cell<sys::ucp_worker_h>,
+    /// Whether there may be records to settle or user code to deliver.
+    pub(super) needs_attention: Cell<bool>,
+    watching: Cell<bool>,
+    pub(crate) slots: Slots,
+    pub(crate) sleep: Sleep,
+    pub(crate) timers: Timers,
+    /// Counts the progress calls that found work.
+    pub(crate) events: Cell<u64>,
+    pub(crate) event_waiters: WaitList,
+    /// The wakers of all wait lists, by ticket.
+    pub(super) listed_wakers: RefCell<HashMap<u64, Waker>>,
+    pub(crate) profile: Profile,
+    pub(crate) client_id: Option<u64>,
+    pub(crate) max_am_header: usize,
+    last_id: Cell<u64>,
+    scheduled: RefCell<VecDeque<Rc<dyn Hook>>>,
+    extensions: RefCell<Vec<Rc<dyn Extension>>>,
+    pub(super) deliveries: RefCell<VecDeque<Delivery>>,
+    pub(super) tasks: Arc<RunQueue>,
+    pub(super) lock: Lock,
+}
+
+// SAFETY: a core is reached only through `Locked`. UCX's worker is in serialized mode, parked
+// values are `Send`, and every `Rc` in here is shared only with values under the same lock.
+unsafe impl Send for Core {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Core {}
+
+impl Core {
+    /// The context of `profile` must stay alive until [`shut_down`](Self::shut_down).
+    pub(crate) fn new(
+        profile: Profile,
+        client_id: Option<u64>,
+        presented_id: u64,
+        spin: Duration,
+    ) -> Result<Arc<Core>> {
+        let params = sys::ucp_worker_params_t {
+            field_mask: (sys::UCP_WORKER_PARAM_FIELD_THREAD_MODE
+                | sys::UCP_WORKER_PARAM_FIELD_CLIENT_ID)
+                .into(),
+            thread_mode: sys::UCS_THREAD_MODE_SERIALIZED,
+            client_id: presented_id,
+            ..Default::default()
+        };
+        let mut handle = ptr::null_mut();
+        // SAFETY: the context is alive, and the parameters are valid for the call.
+        log::explained("creating a worker", || unsafe {
+            sys::ucp_worker_create(profile.handle, &params, &mut handle)
+        })?;
+
+        let mut attributes = sys::ucp_worker_attr_t {
+            field_mask: sys::UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER.into(),
+            ..Default::default()
+        };
+        let mut event_fd = -1;
+        // SAFETY: the worker was just made, with the wakeup feature. Neither query can then fail.
+        unsafe {
+            sys::ucp_worker_query(handle, &mut attributes);
+            sys::ucp_worker_get_efd(handle, &mut event_fd);
+        }
+        Ok(Arc::new_cyclic(|core| Core {
+            handle: Cell::new(handle),
+            needs_attention: Cell::new(false),
+            watching: Cell::new(false),
+            slots: Slots::new(core.as_ptr()),
+            sleep: Sleep::new(event_fd, spin),
+            timers: Timers::default(),
+            events: Cell::new(0),
+            event_waiters: WaitList::default(),
+            listed_wakers: RefCell::default(),
+            profile,
+            client_id,
+            max_am_header: attributes.max_am_header,
+            last_id: Cell::new(0),
+            scheduled: RefCell::default(),
+            extensions: RefCell::default(),
+            deliveries: RefCell::default(),
+            tasks: RunQueue::new(handle),
+            lock: Lock::default(),
+        }))
+    }
+
+    #[inline(always)]
+    pub(crate) fn handle(&self) -> sys::ucp_worker_h {
+        self.handle.get()
+    }
+
+    pub(crate) fn is_alive(&self) -> bool {
+        !self.handle().is_null()
+    }
+
+    /// A number above 0 that this worker has not given out before.
+    pub(crate) fn new_id(&self) -> u64 {
+        self.last_id.set(self.last_id.get() + 1);
+        self.last_id.get()
+    }
+
+    pub(crate) fn extension<T: Extension + Default>(&self) -> Rc<T> {
+        let mut extensions = self.extensions.borrow_mut();
+        let found = extensions
+            .iter()
+            .find_map(|extension| (extension.clone() as Rc<dyn Any>).downcast().ok());
+        found.unwrap_or_else(|| {
+            let made = Rc::<T>::default();
+            extensions.push(made.clone());
+            made
+        })
+    }
+
+    fn for_each_extension(&self, mut visit: impl FnMut(&dyn Extension)) {
+        // No borrow is held during a visit, which may ask for another extension.
+        let nth = |index: usize| self.extensions.borrow().get(index).cloned();
+        (0..).map_while(nth).for_each(|extension| visit(&*extension));
+    }
+
+    pub(crate) fn schedule(&self, hook: Rc<dyn Hook>) {
+        self.scheduled.borrow_mut().push_back(hook);
+        self.needs_attention.set(true);
+    }
+
+    /// Has [`Extension::watch`] called after everything that could change what it looks for.
+    pub(crate) fn start_watching(&self) {
+        self.watching.set(true);
+        self.needs_attention.set(true);
+    }
+
+    pub(super) fn is_watching(&self) -> bool {
+        self.watching.get()
+    }
+
+    /// Wakes every task that waits on this worker, because the driver that they relied on is gone.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn wake_every_waiter(&self) {
+        self.slots.wake_all(self);
+        self.timers.wake_all(self);
+        self.listed_wakers.take().into_values().for_each(|waker| self.wake_later(waker));
+    }
+
+    pub(crate) fn wake_later(&self, waker: Waker) {
+        self.deliver_later(Delivery::Wake(waker));
+    }
+
+    /// Drops `value` where user code may run.
+    pub(crate) fn drop_later<T: Send + 'static>(&self, value: T) {
+        if std::mem::needs_drop::<T>() {
+            self.deliver_later(Delivery::Drop(Parked::new(value)));
+        }
+    }
+
+    pub(super) fn deliver_later(&self, delivery: Delivery) {
+        self.deliveries.borrow_mut().push_back(delivery);
+        self.needs_attention.set(true);
+    }
+
+    pub(crate) fn has_deliveries(&self) -> bool {
+        self.needs_attention.get() && !self.deliveries.borrow().is_empty()
+    }
+
+    /// Runs a set-up call: UCX's reason goes into the error, its log to the subscriber, and a
+    /// sleeping driver learns that there may be new work.
+    pub(crate) fn set_up(
+        &self,
+        action: impl std::fmt::Display,
+        call: impl FnOnce() -> sys::ucs_status_t,
+    ) -> Result<()> {
+        self.needs_attention.set(true);
+        self.rouse();
+        log::explained(action, call)
+    }
+
+    /// Calls UCX's progress once, without settling. Returns whether it found work.
+    #[inline(always)]
+    pub(crate) fn progress_ucx(&self) -> bool {
+        // SAFETY: the worker is alive, and no callback gets here, so this does not nest.
+        let found_work = unsafe { sys::ucp_worker_progress(self.handle()) } != 0;
+        if found_work {
+            self.events.set(self.events.get() + 1);
+            self.event_waiters.wake_all(self);
+            self.rouse();
+            if log::is_waiting() {
+                self.needs_attention.set(true);
+            }
+        }
+        found_work
+    }
+
+    /// One step of a spin loop. Timers are left to [`turn`](Self::turn), as the clock costs as
+    /// much as an idle step.
+    #[inline(always)]
+    pub(crate) fn step(&self) -> bool {
+        let found_work = !self.is_paused() && self.progress_ucx();
+        if self.needs_attention.get() {
+            self.settle();
+        }
+        found_work
+    }
+
+    /// One step, with the timers and a look for tasks that are due.
+    #[inline]
+    pub(crate) fn turn(&self) -> bool {
+        let has_tasks = self.tasks.has_due() && !self.tasks.is_driven_here();
+        if has_tasks {
+            self.needs_attention.set(true);
+        }
+        has_tasks | self.timers.fire(self) | self.step()
+    }
+
+    /// Acts on what callbacks recorded.
+    #[inline(never)]
+    pub(crate) fn settle(&self) {
+        loop {
+            // Hooks go first, so that an endpoint knows its error before its operations ask why.
+            let hook = self.scheduled.borrow_mut().pop_front();
+            match hook {
+                Some(hook) => hook.run(self),
+                None if self.slots.settle_one(self) => {}
+                None => break,
+            }
+        }
+        if self.watching.replace(false) {
+            self.for_each_extension(|extension| {
+                if extension.watch(self) {
+                    self.watching.set(true);
+                }
+            });
+        }
+    }
+
+    /// Destroys UCX's worker. No handle is left, so every pending operation is an abandoned one.
+    pub(super) fn shut_down(&self) {
+        let finish_ready_work = || {
+            self.settle();
+            for _ in 0..64 {
+                if !self.step() {
+                    break;
+                }
+            }
+        };
+        finish_ready_work();
+        self.for_each_extension(|extension| extension.shut_down(self));
+        finish_ready_work();
+
+        // Without failure detection a peer may use CMA, which outlasts even this worker.
+        if self.profile.error_mode == ErrorMode::None {
+            self.slots.leak_parked();
+        }
+        self.tasks.close();
+        // SAFETY: listeners, keys, messages and requests keep a handle, so none is left.
+        unsafe { sys::ucp_worker_destroy(self.handle.replace(ptr::null_mut())) };
+        self.slots.clear(self);
+        self.timers.clear();
+        self.scheduled.take();
+        self.extensions.take();
+        self.watching.set(false);
+        self.needs_attention.set(true);
+        self.sleep.stop(self);
+    }
+}

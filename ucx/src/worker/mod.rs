@@ -1,0 +1,124 @@
+//! The worker: progress, in-flight state and sleep. Operations are built on top of it.
+
+pub(crate) mod address;
+pub(crate) mod alarm;
+pub(crate) mod bound;
+pub(crate) mod core;
+pub(crate) mod doorbell;
+pub(crate) mod lock;
+pub(crate) mod params;
+pub(crate) mod parked;
+pub(crate) mod sleep;
+pub(crate) mod slots;
+pub(crate) mod tasks;
+pub(crate) mod threading;
+pub(crate) mod timers;
+mod wait;
+pub(crate) mod wait_list;
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use self::core::Core;
+use self::lock::Locked;
+use self::threading::{Local, Threading};
+use crate::context::Context;
+use crate::process::fork;
+
+/// Makes connections, receives messages, and drives both forward.
+///
+/// A `Worker` and all that it makes stay on one thread, and use no lock. A `Worker<Shared>`, from
+/// [`Context::shared_worker`], has the same methods and can be used from any thread.
+///
+/// Cloning gives another handle to the same worker. Endpoints, listeners and pending requests keep
+/// it alive. Dropping the last of them never blocks: it aborts connections that are still closing.
+///
+/// ```compile_fail,E0277
+/// let worker = ucx::Context::new().unwrap().worker().unwrap();
+/// std::thread::spawn(move || drop(worker));
+/// ```
+pub struct Worker<M: Threading = Local> {
+    owner: M::Handle,
+}
+
+/// What all handles share. A progress thread holds only the core, so it keeps no worker alive.
+#[allow(missing_debug_implementations, reason = "public only as an associated type")]
+pub struct Owner {
+    core: Arc<Core>,
+    context: ManuallyDrop<Context>,
+}
+
+impl<M: Threading> Worker<M> {
+    /// Takes over a new core, which must belong to `context`.
+    pub(crate) fn new(core: Arc<Core>, context: Context) -> Self {
+        Worker { owner: M::share(Owner { core, context: ManuallyDrop::new(context) }) }
+    }
+
+    /// Gains access to the core. Dropping the guard delivers what became due meanwhile.
+    #[inline(always)]
+    pub(crate) fn lock(&self) -> Locked<'_> {
+        // SAFETY: a `Local` handle cannot leave its thread, and no other thread has the core.
+        if M::SHARED {
+            Locked::new(&self.owner.core)
+        } else {
+            unsafe { Locked::unshared(&self.owner.core) }
+        }
+    }
+
+    /// The context that made this worker.
+    pub fn context(&self) -> &Context {
+        &self.owner.context
+    }
+
+    /// The id that this worker's connections present to listeners.
+    pub fn client_id(&self) -> Option<u64> {
+        self.owner.core.client_id
+    }
+
+    /// Does the work that is ready, without waiting. Returns whether there was any.
+    ///
+    /// Waiting for a request does this by itself. Call it from a loop of your own, or to serve
+    /// peers while this thread waits for nothing.
+    #[inline]
+    pub fn progress(&self) -> bool {
+        let core = self.lock().driving();
+        if M::SHARED {
+            core.sleep.note_visit();
+        }
+        core.turn()
+    }
+}
+
+impl<M: Threading> Clone for Worker<M> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Worker { owner: self.owner.clone() }
+    }
+}
+
+/// Two workers are equal if one is a clone of the other.
+impl<M: Threading> PartialEq for Worker<M> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.owner.core, &other.owner.core)
+    }
+}
+
+impl<M: Threading> Eq for Worker<M> {}
+
+impl<M: Threading> fmt::Debug for Worker<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Worker").field("shared", &M::SHARED).finish_non_exhaustive()
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if fork::inherited() {
+            return std::mem::forget(self.core.clone());
+        }
+        Locked::new(&self.core).shut_down();
+        // SAFETY: this is the field's last use, and UCX's worker is gone.
+        unsafe { ManuallyDrop::drop(&mut self.context) };
+    }
+}

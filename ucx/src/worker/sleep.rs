@@ -1,0 +1,224 @@
+//! Who drives the worker, whether they sleep, and how to wake them.
+
+use std::cell::{Cell, RefCell};
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use ucx_sys as sys;
+
+use super::alarm::Alarm;
+use super::core::Core;
+use super::doorbell::Doorbell;
+
+/// The longest sleep while the event fd cannot be relied on.
+pub(crate) const NAP: Duration = Duration::from_millis(1);
+
+/// What drives the worker while futures wait.
+pub(crate) enum Driver {
+    /// The futures themselves, which an alarm wakes once they have gone to sleep.
+    Futures(Option<Arc<Alarm>>),
+    /// A task, and its waker while it sleeps.
+    #[cfg_attr(not(feature = "tokio"), allow(dead_code))]
+    Task(Option<Waker>),
+    Thread(Arc<Doorbell>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum State {
+    Awake,
+    /// Asleep on the event fd, at most until the given time.
+    Asleep(Option<Instant>),
+    /// The progress thread stays out of the way of a caller who drives the worker.
+    Aside,
+}
+
+/// How an idle worker may be left alone.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Rest {
+    pub(crate) event_fd: Option<RawFd>,
+    pub(crate) until: Option<Instant>,
+}
+
+pub(crate) struct Sleep {
+    pub(crate) state: Cell<State>,
+    pub(crate) driver: RefCell<Driver>,
+    pub(crate) event_fd: RawFd,
+    /// How long to keep polling an idle worker before sleeping.
+    pub(crate) spin: Duration,
+    /// When the driver first found nothing to do, and the event count then.
+    idle_since: Cell<Option<(Instant, u64)>>,
+    /// How often in a row UCX refused to arm, and the event count then.
+    refusals: Cell<(u32, u64)>,
+    /// Progress waits until then for a reader to catch up; see [`Core::pause_until`].
+    pause: Cell<Option<Instant>>,
+    /// Whether a caller is spinning on a shared worker now, or has driven it lately.
+    pub(super) has_spinner: Cell<bool>,
+    visited: Cell<bool>,
+    /// Whether someone began to rely on the progress thread during that spin.
+    pub(super) thread_is_needed: Cell<bool>,
+    /// Decides whether a future's poll spins; see `wait.rs`.
+    pub(super) poll_credit: Cell<i32>,
+}
+
+impl Sleep {
+    pub(super) fn new(event_fd: RawFd, spin: Duration) -> Sleep {
+        Sleep {
+            state: Cell::new(State::Awake),
+            driver: RefCell::new(Driver::Futures(None)),
+            event_fd,
+            spin,
+            idle_since: Cell::new(None),
+            refusals: Cell::new((0, 0)),
+            pause: Cell::new(None),
+            has_spinner: Cell::new(false),
+            visited: Cell::new(false),
+            thread_is_needed: Cell::new(false),
+            poll_credit: Cell::new(0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_visit(&self) {
+        self.visited.set(true);
+    }
+
+    /// Whether callers are driving the worker, so that the progress thread would only compete.
+    pub(crate) fn is_attended(&self) -> bool {
+        self.visited.replace(false) || self.has_spinner.get()
+    }
+
+    /// Makes sure that the driver is awake at `deadline`.
+    pub(super) fn before(&self, core: &Core, deadline: Instant) {
+        if matches!(self.state.get(), State::Asleep(until) if until.is_none_or(|until| until > deadline))
+        {
+            self.wake_driver(core);
+        }
+    }
+
+    #[cold]
+    fn wake_driver(&self, core: &Core) {
+        self.state.set(State::Awake);
+        self.idle_since.set(None);
+        match &mut *self.driver.borrow_mut() {
+            Driver::Futures(alarm) => alarm
+                .iter()
+                .flat_map(|alarm| alarm.take_sleepers())
+                .for_each(|task| core.wake_later(task)),
+            Driver::Task(waker) => waker.take().into_iter().for_each(|task| core.wake_later(task)),
+            Driver::Thread(bell) => bell.ring(),
+        }
+    }
+
+    /// Changes the driver, and wakes whoever relied on the old one.
+    pub(crate) fn replace_driver(&self, core: &Core, driver: Driver) {
+        self.wake_driver(core);
+        if let Driver::Futures(Some(alarm)) = self.driver.replace(driver) {
+            alarm.stop();
+        }
+    }
+
+    /// Ends the driver's thread, without waiting for it: it may be the caller, or in user code.
+    pub(super) fn stop(&self, core: &Core) {
+        self.replace_driver(core, Driver::Futures(None));
+    }
+}
+
+impl Core {
+    /// Wakes a sleeping driver, after a call that may have left work for it.
+    #[inline(always)]
+    pub(crate) fn rouse(&self) {
+        if matches!(self.sleep.state.get(), State::Asleep(_)) {
+            self.sleep.wake_driver(self);
+        }
+    }
+
+    /// Calls the progress thread back, because the caller is about to rely on it.
+    pub(super) fn hand_over(&self) {
+        self.sleep.visited.set(false);
+        if self.sleep.has_spinner.get() {
+            self.sleep.thread_is_needed.set(true);
+        } else if self.sleep.state.get() == State::Aside {
+            self.sleep.wake_driver(self);
+        }
+    }
+
+    /// Holds progress back until `until`, so that the transport pushes back on senders. Pending
+    /// transfers override it, since the reader may be waiting for one.
+    pub(crate) fn pause_until(&self, until: Option<Instant>) {
+        if self.sleep.pause.replace(until).is_some() && until.is_none() {
+            self.rouse();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_paused(&self) -> bool {
+        self.sleep
+            .pause
+            .get()
+            .is_some_and(|until| self.slots.transfers() == 0 && Instant::now() < until)
+    }
+
+    /// Whether the driver, having found nothing to do, has spun for long enough.
+    pub(crate) fn has_spun_enough(&self) -> bool {
+        let now = Instant::now();
+        match self.sleep.idle_since.get() {
+            Some((since, events)) if events == self.events.get() => now - since >= self.sleep.spin,
+            _ => {
+                self.sleep.idle_since.set(Some((now, self.events.get())));
+                self.sleep.spin.is_zero()
+            }
+        }
+    }
+
+    /// Arms the event fd. Call it right after a turn that found nothing to do.
+    pub(crate) fn rest(&self) -> Rest {
+        let timer = self.timers.next_deadline();
+        let nap = |length: Duration| {
+            let end = Instant::now() + length;
+            Rest { event_fd: None, until: Some(timer.map_or(end, |timer| timer.min(end))) }
+        };
+        if self.is_paused() {
+            return nap(NAP);
+        }
+        // SAFETY: the worker is alive and locked.
+        if unsafe { sys::ucp_worker_arm(self.handle()) } == sys::UCS_OK {
+            self.sleep.refusals.set((0, 0));
+            return Rest { event_fd: Some(self.sleep.event_fd), until: timer };
+        }
+        // Usually work has just arrived. But while a peer's queue is full, UCX refuses for good.
+        let (count, events) = self.sleep.refusals.get();
+        let count = if events == self.events.get() { count.saturating_add(1) } else { 1 };
+        self.sleep.refusals.set((count, self.events.get()));
+        nap(NAP.min(Duration::from_micros(20) * count.saturating_sub(2)))
+    }
+
+    /// Sees to it that progress goes on after the task of `waker` has returned `Pending`.
+    pub(super) fn keep_going(&self, waker: &Waker, found_work: bool) {
+        let alarm = match &*self.sleep.driver.borrow() {
+            Driver::Futures(alarm) => Some(alarm.clone()),
+            Driver::Task(_) => return,
+            Driver::Thread(_) => None,
+        };
+        let Some(alarm) = alarm else { return self.hand_over() };
+        let waker = waker.clone();
+        if found_work || !self.has_spun_enough() {
+            return self.wake_later(waker);
+        }
+        // Without an alarm the task keeps polling, which is slow but right.
+        let Some(alarm) = alarm.or_else(|| Alarm::start().ok()) else {
+            return self.wake_later(waker);
+        };
+        self.sleep.driver.replace(Driver::Futures(Some(alarm.clone())));
+        let rest = self.rest();
+        self.sleep.state.set(State::Asleep(rest.until));
+        match alarm.set(waker, rest) {
+            Ok(duplicate) => self.drop_later(duplicate),
+            Err(refused) => {
+                self.rouse();
+                self.wake_later(refused);
+            }
+        }
+    }
+}

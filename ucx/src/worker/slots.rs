@@ -1,0 +1,388 @@
+//! The state of operations that UCX has not finished, at addresses that never change.
+//!
+//! A posting call names the first free slot as its callback's argument, and takes that slot only
+//! if UCX returns a request. An operation that completes at once therefore leaves it untouched.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::ops::Deref;
+use std::ptr::{self, NonNull};
+use std::rc::Rc;
+use std::task::Waker;
+
+use ucx_sys as sys;
+
+use super::core::Core;
+use super::lock::Delivery;
+use super::parked::Parked;
+use crate::error::{Error, Result};
+
+/// What an operation belongs to, such as its endpoint. The slot keeps it alive.
+pub(crate) trait Observer {
+    /// UCX has finished. `note` is the observer's own. It may restate the error.
+    fn completed(self: Rc<Self>, core: &Core, note: u64, result: Result<()>) -> Result<()>;
+
+    /// The request has given its result, or was dropped.
+    fn released(self: Rc<Self>, _core: &Core, _note: u64) {}
+}
+
+/// What UCX reported about a finished receive.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Outcome {
+    pub(crate) len: usize,
+    pub(crate) tag: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Free,
+    /// Pending, and a request waits for it.
+    Held,
+    /// Pending, and freed as soon as it ends.
+    Detached,
+    Done,
+}
+
+pub(crate) struct Slot {
+    core: *const Core,
+    state: Cell<State>,
+    /// Parts that have not finished. A free slot has 1, ready for a callback inside the post.
+    remaining: Cell<usize>,
+    /// Whether it counts among [`Slots::transfers`].
+    is_transfer: Cell<bool>,
+    status: Cell<sys::ucs_status_t>,
+    outcome: Cell<Outcome>,
+    /// UCX's request, valid while `remaining` is above 0. Only receives keep it, for cancelling.
+    request: Cell<*mut c_void>,
+    error: Cell<Option<Error>>,
+    waker: Cell<Option<Waker>>,
+    observer: RefCell<Option<Rc<dyn Observer>>>,
+    note: Cell<u64>,
+    parked: Cell<Option<Parked>>,
+    /// For what UCX reads or writes besides the buffer: a header, an iov array, an atomic's words.
+    scratch: Cell<Vec<u64>>,
+    next_free: Cell<Option<SlotRef>>,
+    next_finished: Cell<Option<SlotRef>>,
+}
+
+/// A slot of a live worker, to be used with that worker locked.
+#[derive(Clone, Copy)]
+pub(crate) struct SlotRef(NonNull<Slot>);
+
+impl Deref for SlotRef {
+    type Target = Slot;
+
+    #[inline(always)]
+    fn deref(&self) -> &Slot {
+        // SAFETY: slots live as long as their core, and whoever has a `SlotRef` keeps that alive.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+pub(crate) struct Slots {
+    /// Never empty.
+    first_free: Cell<SlotRef>,
+    first_finished: Cell<Option<SlotRef>>,
+    last_finished: Cell<Option<SlotRef>>,
+    /// Pending operations that progress alone will finish, unlike a receive.
+    transfers: Cell<usize>,
+    all: RefCell<Vec<SlotRef>>,
+}
+
+fn allocate(core: *const Core) -> SlotRef {
+    SlotRef(NonNull::from(Box::leak(Box::new(Slot {
+        core,
+        state: Cell::new(State::Free),
+        remaining: Cell::new(1),
+        is_transfer: Cell::new(false),
+        status: Cell::new(sys::UCS_OK),
+        outcome: Cell::default(),
+        request: Cell::new(ptr::null_mut()),
+        error: Cell::default(),
+        waker: Cell::default(),
+        observer: RefCell::default(),
+        note: Cell::new(0),
+        parked: Cell::default(),
+        scratch: Cell::default(),
+        next_free: Cell::default(),
+        next_finished: Cell::default(),
+    }))))
+}
+
+impl Slots {
+    pub(super) fn new(core: *const Core) -> Slots {
+        let first = allocate(core);
+        Slots {
+            first_free: Cell::new(first),
+            first_finished: Cell::default(),
+            last_finished: Cell::default(),
+            transfers: Cell::new(0),
+            all: RefCell::new(vec![first]),
+        }
+    }
+
+    /// The slot that the next pending operation will get.
+    #[inline(always)]
+    pub(crate) fn next(&self) -> SlotRef {
+        self.first_free.get()
+    }
+
+    pub(super) fn transfers(&self) -> usize {
+        self.transfers.get()
+    }
+
+    /// Takes the [`next`](Self::next) slot for a receive, which waits on the peer's whim.
+    #[inline]
+    pub(crate) fn take_for_receive(&self, core: &Core, request: *mut c_void) -> SlotRef {
+        let slot = self.next();
+        self.first_free.set(slot.next_free.get().unwrap_or_else(|| self.grow(core)));
+        slot.state.set(State::Held);
+        slot.request.set(request);
+        // UCX may have queued work that does not make the event fd readable.
+        core.rouse();
+        slot
+    }
+
+    /// Takes the [`next`](Self::next) slot for any other operation.
+    pub(crate) fn take(&self, core: &Core) -> SlotRef {
+        let slot = self.take_for_receive(core, ptr::null_mut());
+        slot.is_transfer.set(true);
+        self.transfers.set(self.transfers.get() + 1);
+        slot
+    }
+
+    #[cold]
+    fn grow(&self, core: &Core) -> SlotRef {
+        let slot = allocate(core);
+        self.all.borrow_mut().push(slot);
+        slot
+    }
+
+    #[inline]
+    fn free(&self, slot: SlotRef) {
+        slot.state.set(State::Free);
+        slot.remaining.set(1);
+        slot.status.set(sys::UCS_OK);
+        slot.next_free.set(Some(self.first_free.replace(slot)));
+    }
+
+    fn push_finished(&self, core: &Core, slot: SlotRef) {
+        match self.last_finished.replace(Some(slot)) {
+            Some(last) => last.next_finished.set(Some(slot)),
+            None => self.first_finished.set(Some(slot)),
+        }
+        core.needs_attention.set(true);
+    }
+
+    /// Acts on the oldest finished slot. Returns whether there was one.
+    pub(super) fn settle_one(&self, core: &Core) -> bool {
+        let Some(slot) = self.first_finished.get() else { return false };
+        self.first_finished.set(slot.next_finished.take());
+        if self.first_finished.get().is_none() {
+            self.last_finished.set(None);
+        }
+        if slot.is_transfer.replace(false) {
+            self.transfers.set(self.transfers.get() - 1);
+        }
+
+        let mut result = match (slot.error.take(), slot.status.get()) {
+            (Some(error), _) => Err(error),
+            (None, sys::UCS_OK) => Ok(()),
+            (None, status) => Err(failure(status)),
+        };
+        if let Some(observer) = slot.observer() {
+            result = observer.completed(core, slot.note.get(), result);
+        }
+        if slot.state.get() == State::Detached {
+            if let Some(parked) = slot.parked.take() {
+                core.deliver_later(Delivery::Drop(parked));
+            }
+            slot.observer.take();
+            self.free(slot);
+        } else {
+            slot.state.set(State::Done);
+            slot.error.set(result.err());
+            if let Some(waker) = slot.waker.take() {
+                core.wake_later(waker);
+            }
+        }
+        true
+    }
+
+    /// Cancels the unmatched receives that `observer` watches.
+    pub(crate) fn cancel_receives_of(&self, core: &Core, observer: *const ()) {
+        let is_its = |slot: &&SlotRef| {
+            slot.observer().is_some_and(|own| Rc::as_ptr(&own).cast() == observer)
+        };
+        self.all.borrow().iter().filter(is_its).for_each(|slot| slot.cancel(core));
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(super) fn wake_all(&self, core: &Core) {
+        self.all
+            .borrow()
+            .iter()
+            .filter_map(|slot| slot.waker.take())
+            .for_each(|waker| core.wake_later(waker));
+    }
+
+    pub(super) fn leak_parked(&self) {
+        self.all.borrow().iter().for_each(|slot| std::mem::forget(slot.parked.take()));
+    }
+
+    /// Releases what is left once UCX's worker is destroyed, which skips some callbacks.
+    pub(super) fn clear(&self, core: &Core) {
+        self.first_finished.set(None);
+        self.last_finished.set(None);
+        for slot in self.all.borrow().iter() {
+            slot.observer.take();
+            if let Some(parked) = slot.parked.take() {
+                core.deliver_later(Delivery::Drop(parked));
+            }
+        }
+    }
+}
+
+impl Drop for Slots {
+    fn drop(&mut self) {
+        for slot in self.all.take() {
+            // SAFETY: each slot was leaked from a box once, and UCX's worker is gone.
+            drop(unsafe { Box::from_raw(slot.0.as_ptr()) });
+        }
+    }
+}
+
+/// The error for an operation that UCX ended with `status`.
+#[cold]
+pub(crate) fn failure(status: sys::ucs_status_t) -> Error {
+    Error::from_status(status, "the operation failed")
+}
+
+impl SlotRef {
+    /// # Safety
+    ///
+    /// `argument` must come from [`as_argument`](Self::as_argument), on a live worker.
+    #[inline(always)]
+    pub(super) unsafe fn from_argument(argument: *mut c_void) -> SlotRef {
+        // SAFETY: the caller's promise.
+        SlotRef(unsafe { NonNull::new_unchecked(argument.cast()) })
+    }
+
+    #[inline(always)]
+    pub(super) fn as_argument(self) -> *mut c_void {
+        self.0.as_ptr().cast()
+    }
+
+    /// Gives `words` of storage that stay in place until the operation ends.
+    pub(crate) fn scratch(self, words: usize) -> *mut u64 {
+        let mut scratch = self.scratch.take();
+        if scratch.len() < words {
+            scratch.resize(words, 0);
+        }
+        let start = scratch.as_mut_ptr();
+        self.scratch.set(scratch);
+        start
+    }
+
+    pub(crate) fn observe(self, observer: Rc<dyn Observer>, note: u64) {
+        self.observer.replace(Some(observer));
+        self.note.set(note);
+    }
+
+    fn observer(self) -> Option<Rc<dyn Observer>> {
+        self.observer.borrow().clone()
+    }
+
+    /// Makes the operation wait for one more part.
+    #[inline]
+    pub(crate) fn add_part(self) {
+        self.remaining.set(self.remaining.get() + 1);
+    }
+
+    /// Ends one part, from a callback. The first failure counts.
+    #[inline(always)]
+    pub(super) fn record(self, status: sys::ucs_status_t, outcome: Outcome) {
+        self.outcome.set(outcome);
+        if status != sys::UCS_OK && self.status.get() == sys::UCS_OK {
+            self.status.set(status);
+        }
+        self.remaining.set(self.remaining.get() - 1);
+        if self.remaining.get() > 0 {
+            return;
+        }
+        // SAFETY: the slot's core is alive and locked by the call that ran the callback.
+        let core = unsafe { &*self.core };
+        let is_plain_receive = self.state.get() == State::Held
+            && !self.is_transfer.get()
+            && self.observer.borrow().is_none();
+        if is_plain_receive && status == sys::UCS_OK {
+            self.state.set(State::Done);
+            if let Some(waker) = self.waker.take() {
+                core.wake_later(waker);
+            }
+        } else {
+            core.slots.push_finished(core, self);
+        }
+    }
+
+    /// Ends one part that UCX does not call back for.
+    pub(crate) fn end_part(self, result: Result<()>) {
+        if let Err(error) = result {
+            self.error.set(self.error.take().or(Some(error)));
+        }
+        self.record(sys::UCS_OK, self.outcome.get());
+    }
+
+    /// Whether the operation has ended. If not, `waker` is woken when it does.
+    #[inline(always)]
+    pub(crate) fn poll(self, core: &Core, waker: Option<&Waker>) -> bool {
+        if let Some(waker) = waker.filter(|_| self.state.get() != State::Done) {
+            self.waker.set(Some(super::wait_list::renew(core, self.waker.take(), waker)));
+        }
+        self.state.get() == State::Done
+    }
+
+    /// Asks UCX to cancel, which it does only for a tag receive that is not matched yet.
+    pub(crate) fn cancel(self, core: &Core) {
+        let pending =
+            matches!(self.state.get(), State::Held | State::Detached) && self.remaining.get() > 0;
+        if pending && !self.request.get().is_null() {
+            // SAFETY: the request is this worker's, and only its callback frees it.
+            unsafe { sys::ucp_request_cancel(core.handle(), self.request.get()) };
+        }
+    }
+
+    /// Takes the result of an operation that has ended, and frees the slot.
+    #[inline(always)]
+    pub(crate) fn finish(self, core: &Core) -> (Outcome, Result<()>) {
+        debug_assert!(self.state.get() == State::Done);
+        let finished = (self.outcome.get(), self.error.take().map_or(Ok(()), Err));
+        if let Some(observer) = self.observer.take() {
+            observer.released(core, self.note.get());
+        }
+        core.slots.free(self);
+        finished
+    }
+
+    /// Lets the operation end with no request, as the worker's own operations do.
+    pub(crate) fn detach(self) {
+        self.state.set(State::Detached);
+    }
+
+    /// Gives the operation up. `payload` is dropped once UCX is done with it.
+    pub(crate) fn abandon<T: Send + 'static>(self, core: &Core, payload: T) {
+        if self.state.get() == State::Done {
+            _ = self.finish(core);
+            return core.drop_later(payload);
+        }
+        self.detach();
+        self.parked.set(Some(Parked::new(payload)));
+        if let Some(waker) = self.waker.take() {
+            core.drop_later(waker);
+        }
+        if let Some(observer) = self.observer() {
+            observer.released(core, self.note.get());
+        }
+        self.cancel(core);
+    }
+}

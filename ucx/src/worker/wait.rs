@@ -1,0 +1,181 @@
+//! Waiting for a condition on the worker, from a thread or from a future.
+
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Instant;
+
+use super::Worker;
+use super::core::Core;
+use super::doorbell::wait_readable;
+use super::lock::Locked;
+use super::threading::Threading;
+
+/// Steps between looks at the clock, which costs as much as a step.
+const STEPS_PER_LOOK: u32 = 64;
+
+/// A future's poll spins for one look's worth of steps, because a reply often comes sooner than
+/// the executor would come back. Each success earns the next spin, up to a limit that makes the
+/// task yield; a failure suspends spinning for a while.
+const POLL_SPINS_IN_A_ROW: i32 = 64;
+const POLLS_AFTER_A_FAILED_SPIN: i32 = 16;
+
+fn has_passed(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() >= deadline)
+}
+
+impl<M: Threading> Worker<M> {
+    /// Drives the worker until `is_ready`, and returns with it locked; or `None` at the deadline.
+    ///
+    /// Given a waker, `is_ready` must have it woken when its answer may change.
+    #[inline]
+    pub(crate) fn block_until(
+        &self,
+        deadline: Option<Instant>,
+        mut is_ready: impl FnMut(&Core, Option<&Waker>) -> bool,
+    ) -> Option<Locked<'_>> {
+        if M::SHARED {
+            return self.block_shared(deadline, is_ready);
+        }
+        let mut idle_since = None;
+        loop {
+            let core = self.lock().driving();
+            let Some(found_work) = spin(&core, deadline.is_some(), &mut is_ready) else {
+                return Some(core);
+            };
+            // Sleeping takes the event fd's signal from whoever else sleeps on it.
+            core.rouse();
+            let found_work = core.turn() || found_work;
+            if is_ready(&core, None) {
+                return Some(core);
+            }
+            if has_passed(deadline) {
+                return None;
+            }
+            if found_work || core.has_deliveries() {
+                idle_since = None;
+            } else if idle_since.get_or_insert_with(Instant::now).elapsed() >= core.sleep.spin {
+                let rest = core.rest();
+                wait_readable([rest.event_fd], rest.until.into_iter().chain(deadline).min());
+            }
+        }
+    }
+
+    /// One thread at a time spins in the progress thread's place. The others park at once.
+    fn block_shared(
+        &self,
+        deadline: Option<Instant>,
+        mut is_ready: impl FnMut(&Core, Option<&Waker>) -> bool,
+    ) -> Option<Locked<'_>> {
+        let mut core = self.lock().driving();
+        if !core.sleep.has_spinner.replace(true) {
+            let mut idle_since = None;
+            let ready = loop {
+                let Some(found_work) = spin(&core, true, &mut is_ready) else { break true };
+                if core.turn() || found_work {
+                    idle_since = None;
+                }
+                if has_passed(deadline)
+                    || idle_since.get_or_insert_with(Instant::now).elapsed() >= core.sleep.spin
+                {
+                    break false;
+                }
+                drop(core);
+                core = Locked::after_others(&self.owner.core);
+            };
+            core.sleep.has_spinner.set(false);
+            core.sleep.note_visit();
+            if core.sleep.thread_is_needed.take() {
+                core.hand_over();
+            }
+            if ready {
+                return Some(core);
+            }
+        }
+        let waker = UNPARK.try_with(Waker::clone).unwrap_or_else(|_| unpark_waker());
+        while !is_ready(&core, Some(&waker)) {
+            if has_passed(deadline) {
+                return None;
+            }
+            core.hand_over();
+            drop(core);
+            match deadline {
+                Some(deadline) => {
+                    thread::park_timeout(deadline.saturating_duration_since(Instant::now()))
+                }
+                None => thread::park(),
+            }
+            core = self.lock().driving();
+        }
+        Some(core)
+    }
+
+    /// Polls `is_ready` for a future. If it is, returns with the worker locked.
+    #[inline]
+    pub(crate) fn poll_until(
+        &self,
+        waker: &Waker,
+        mut is_ready: impl FnMut(&Core, Option<&Waker>) -> bool,
+    ) -> Option<Locked<'_>> {
+        let core = self.lock().driving();
+        if is_ready(&core, None) {
+            return Some(core);
+        }
+        if core.tasks.is_driven_here() {
+            return is_ready(&core, Some(waker)).then_some(core);
+        }
+        let credit = core.sleep.poll_credit.get();
+        core.sleep.poll_credit.set(if credit < POLL_SPINS_IN_A_ROW { credit + 1 } else { 0 });
+        let mut found_work = false;
+        if (0..POLL_SPINS_IN_A_ROW).contains(&credit) && !core.sleep.spin.is_zero() {
+            match spin(&core, false, &mut is_ready) {
+                None => return Some(core),
+                Some(any) => found_work = any,
+            }
+            core.sleep.poll_credit.set(-POLLS_AFTER_A_FAILED_SPIN);
+        }
+        found_work |= core.turn();
+        if is_ready(&core, Some(waker)) {
+            return Some(core);
+        }
+        core.keep_going(waker, found_work);
+        None
+    }
+}
+
+/// Steps until `is_ready` (`None`), or until it is time to look up: then says whether there was
+/// any work. `watch_clock` makes each piece of work such a time, as one can take long.
+#[inline(always)]
+fn spin(
+    core: &Core,
+    watch_clock: bool,
+    is_ready: &mut impl FnMut(&Core, Option<&Waker>) -> bool,
+) -> Option<bool> {
+    let (mut any_work, mut steps) = (false, 0);
+    while !is_ready(core, None) {
+        if steps == STEPS_PER_LOOK
+            || any_work && (watch_clock || core.has_deliveries())
+            || core.lock.is_wanted()
+        {
+            return Some(any_work);
+        }
+        any_work |= core.step();
+        steps += 1;
+    }
+    None
+}
+
+thread_local! {
+    static UNPARK: Waker = unpark_waker();
+}
+
+fn unpark_waker() -> Waker {
+    struct Unpark(Thread);
+
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    Waker::from(Arc::new(Unpark(thread::current())))
+}
