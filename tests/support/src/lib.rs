@@ -2,10 +2,12 @@
 
 mod data;
 mod deadline;
+mod hosts;
 mod process;
 mod usage;
 
 pub use data::pattern;
 pub use deadline::{Deadline, deadline};
+pub use hosts::{Host, Hosts};
 pub use process::{Channel, Peer, example, isolated, role};
 pub use usage::{Usage, cpu_share};
