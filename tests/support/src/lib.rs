@@ -1,13 +1,17 @@
 //! Peer processes, deadlines and data patterns for the workspace's tests.
 
+mod c_program;
 mod data;
 mod deadline;
 mod hosts;
+mod pair;
 mod process;
 mod usage;
 
+pub use c_program::c_program;
 pub use data::pattern;
 pub use deadline::{Deadline, deadline};
 pub use hosts::{Host, Hosts};
+pub use pair::{Build, Link, Setup, Side, loopback, pairs, self_connected};
 pub use process::{Channel, Peer, example, isolated, role};
 pub use usage::{Usage, cpu_share};

@@ -2,7 +2,7 @@
 
 pub(crate) mod descriptor;
 mod handle;
-mod pool;
+pub(crate) mod pool;
 pub(crate) mod region;
 pub(crate) mod registered;
 pub(crate) mod remote;

@@ -145,7 +145,7 @@ fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-fn installed_memory() -> usize {
+pub(crate) fn installed_memory() -> usize {
     // SAFETY: no memory is involved.
     (unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as usize).saturating_mul(page_size())
 }

@@ -27,7 +27,7 @@ impl SharedBytes {
     /// # Safety
     ///
     /// `bytes` must be writable, initialised memory of `memory_type` for as long as the value lives.
-    pub(super) unsafe fn new(bytes: *mut [u8], memory_type: MemoryType) -> SharedBytes {
+    pub(crate) unsafe fn new(bytes: *mut [u8], memory_type: MemoryType) -> SharedBytes {
         SharedBytes { bytes, memory_type }
     }
 
@@ -66,6 +66,21 @@ impl SharedBytes {
         let to = self.host_pointer(offset, bytes.len())?;
         // SAFETY: both ranges are valid for `bytes.len()` bytes.
         unsafe { copy(bytes.as_ptr(), to, bytes.len()) };
+        Ok(())
+    }
+
+    /// Copies the `len` bytes at `from_offset` in `from` to `offset`. The two may overlap.
+    #[inline]
+    pub fn copy_from(
+        &self,
+        offset: usize,
+        from: &SharedBytes,
+        from_offset: usize,
+        len: usize,
+    ) -> Result<()> {
+        let (from, to) = (from.host_pointer(from_offset, len)?, self.host_pointer(offset, len)?);
+        // SAFETY: both ranges are valid for `len` bytes.
+        unsafe { copy(from, to, len) };
         Ok(())
     }
 

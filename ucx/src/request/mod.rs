@@ -137,7 +137,7 @@ impl<O: Operation<M>, M: Threading> Request<O, M> {
             State::Ready(output) => Ok(output),
             state => Request { state }
                 .block(Some(deadline_after(timeout)))
-                .map_err(|request| TimedOut::new(request, timeout)),
+                .map_err(|request| TimedOut::of(request, timeout)),
         }
     }
 

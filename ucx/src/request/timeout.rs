@@ -3,6 +3,7 @@
 use std::fmt;
 use std::pin::Pin;
 use std::task::{self, Poll, ready};
+use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use super::waiting::Sleep;
@@ -13,20 +14,67 @@ use crate::worker::threading::{Local, Threading};
 
 /// A request that did not end in time, and is still under way. `?` drops it and gives an [`Error`]
 /// of kind [`TimedOut`](ErrorKind::TimedOut).
+///
+/// So that `?` also works with `anyhow` and `Box<dyn Error + Send + Sync>`, this is `Send + Sync`
+/// even where its request is not. Such a request is leaked if this is dropped on another thread.
 pub struct TimedOut<R> {
-    request: R,
+    /// There until it is taken or dropped.
+    request: Option<R>,
+    /// The only thread that may have the request, unless any may.
+    home: Option<ThreadId>,
     waited: Duration,
 }
 
+// SAFETY: a request that is not `Send` is taken or dropped only on its home thread.
+unsafe impl<R> Send for TimedOut<R> {}
+// SAFETY: a shared reference gives no access to the request.
+unsafe impl<R> Sync for TimedOut<R> {}
+
 impl<R> TimedOut<R> {
     /// Hands `request` back after `waited`, for crates with requests of their own.
-    pub fn new(request: R, waited: Duration) -> Self {
-        TimedOut { request, waited }
+    pub fn new(request: R, waited: Duration) -> Self
+    where
+        R: Send,
+    {
+        TimedOut { request: Some(request), home: None, waited }
+    }
+
+    /// As [`new`](Self::new), for a request that must stay on this thread.
+    pub fn new_local(request: R, waited: Duration) -> Self {
+        TimedOut { request: Some(request), home: Some(thread::current().id()), waited }
     }
 
     /// The request, to wait for again or to cancel.
-    pub fn into_request(self) -> R {
-        self.request
+    ///
+    /// # Panics
+    ///
+    /// If the request is a local worker's, and this is not that worker's thread.
+    pub fn into_request(mut self) -> R {
+        assert!(self.is_at_home(), "a local worker's request cannot be used on another thread");
+        self.request.take().expect("only this takes it")
+    }
+
+    fn is_at_home(&self) -> bool {
+        self.home.is_none_or(|home| home == thread::current().id())
+    }
+}
+
+impl<O: Operation<M>, M: Threading> TimedOut<Request<O, M>> {
+    pub(super) fn of(request: Request<O, M>, waited: Duration) -> Self {
+        // A shared worker's requests are all `Send`.
+        TimedOut {
+            request: Some(request),
+            home: (!M::SHARED).then(|| thread::current().id()),
+            waited,
+        }
+    }
+}
+
+impl<R> Drop for TimedOut<R> {
+    fn drop(&mut self) {
+        if !self.is_at_home() {
+            std::mem::forget(self.request.take());
+        }
     }
 }
 
@@ -90,7 +138,7 @@ impl<O: Operation<M>, M: Threading> Future for Timeout<O, M> {
             return Poll::Ready(Ok(output));
         }
         ready!(this.timer.as_mut().map_or(Poll::Pending, |timer| Pin::new(timer).poll(cx)));
-        Poll::Ready(Err(TimedOut::new(this.request.take().expect(SPENT), this.timeout)))
+        Poll::Ready(Err(TimedOut::of(this.request.take().expect(SPENT), this.timeout)))
     }
 }
 

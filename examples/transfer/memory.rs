@@ -1,0 +1,91 @@
+//! Writes into the memory of a peer process, with put and flush.
+
+use std::io::{self, Read, Write};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use ucx::{Address, Context, Descriptor, Endpoint, Version, Worker};
+
+use crate::common::Result;
+
+const SIZE: usize = 256 << 20;
+const PATIENCE: Duration = Duration::from_secs(120);
+
+const ADDRESS: u64 = 0;
+const DESCRIPTOR: u64 = 1;
+const WRITTEN: u64 = 2;
+const VERDICT: u64 = 3;
+
+pub fn initiator() -> Result {
+    let worker = worker()?;
+    let mut command = Command::new(std::env::current_exe()?);
+    let mut child = command.arg("target").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
+    let result = invite(&worker, child.stdin.take().ok_or("no pipe")?).and_then(write_and_check);
+    if result.is_err() {
+        child.kill()?;
+    }
+    child.wait()?;
+    result
+}
+
+/// Gives the peer our address through the pipe. It answers with its own, through UCX.
+fn invite(worker: &Worker, mut pipe: impl Write) -> Result<Endpoint> {
+    pipe.write_all(&worker.address()?.to_bytes())?;
+    drop(pipe);
+    let address = worker.tag_recv_vec(ADDRESS).wait_timeout(PATIENCE)??;
+    Ok(worker.connect_worker(&Address::from_bytes(&address.buffer)?)?)
+}
+
+fn write_and_check(peer: Endpoint) -> Result {
+    let descriptor =
+        peer.tag_recv(DESCRIPTOR, Vec::with_capacity(4096)).wait_timeout(PATIENCE)??;
+    let remote = peer.attach(&Descriptor::from_bytes(&descriptor.buffer)?)?;
+    let data = pattern();
+
+    let start = Instant::now();
+    let _data = remote.put(0, data).wait_timeout(PATIENCE)??;
+    peer.flush().wait_timeout(PATIENCE)??;
+    let seconds = start.elapsed().as_secs_f64();
+
+    let transport = peer.transports()?.remove(0);
+    let kind = if transport.is_shared_memory() { " (shared memory)" } else { "" };
+    println!("UCX {}", Version::loaded());
+    println!("transport: {transport}{kind}");
+    println!("put {} MiB in {seconds:.3} s: {:.2} GB/s", SIZE >> 20, SIZE as f64 / seconds / 1e9);
+
+    peer.tag_send(WRITTEN, "").wait()?;
+    let verdict = peer.tag_recv(VERDICT, Vec::with_capacity(1)).wait_timeout(PATIENCE)??;
+    if verdict.buffer != [1] {
+        return Err("the peer found wrong bytes".into());
+    }
+    println!("verified");
+    Ok(peer.close().wait()?)
+}
+
+pub fn target() -> Result {
+    let (worker, mut address) = (worker()?, Vec::new());
+    io::stdin().read_to_end(&mut address)?;
+    let peer = worker.connect_worker(&Address::from_bytes(&address)?)?;
+    peer.tag_send(ADDRESS, worker.address()?.to_bytes()).wait()?;
+
+    let region = worker.context().expose(SIZE)?;
+    peer.tag_send(DESCRIPTOR, region.descriptor().to_bytes()).wait()?;
+    // Waiting drives the worker, which is what serves the put over TCP.
+    peer.tag_recv(WRITTEN, Vec::new()).wait()?;
+    let is_right = region.read_vec(0, SIZE)? == pattern();
+    peer.tag_send(VERDICT, vec![is_right.into()]).wait()?;
+    Ok(peer.close().wait()?)
+}
+
+fn worker() -> ucx::Result<Worker> {
+    Context::builder().set_default("NET_DEVICES", "lo").build()?.worker()
+}
+
+/// Bytes whose period is a large prime, so that a misplaced block shows.
+fn pattern() -> Vec<u8> {
+    const PERIOD: u32 = 1_000_003;
+    let period = Vec::from_iter((0..PERIOD).map(|i| (i.wrapping_mul(2_654_435_761) >> 24) as u8));
+    let mut bytes = period.repeat(SIZE.div_ceil(period.len()));
+    bytes.truncate(SIZE);
+    bytes
+}

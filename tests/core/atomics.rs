@@ -1,0 +1,123 @@
+use std::sync::atomic::Ordering;
+
+use ucx::{Atomic, ErrorKind, Features, Local, Version};
+use ucx_test_support::{Setup, deadline, loopback, pattern, self_connected};
+
+use crate::{LARGE, assert_error, pairs};
+
+fn with_atomics() -> Vec<Setup> {
+    Setup::both_modes()
+        .into_iter()
+        .map(|setup| Setup { features: setup.features | Features::ATOMIC, ..setup })
+        .collect()
+}
+
+macro_rules! check_every_operation {
+    ($side:expr, $remote:expr, $word:ty, $offset:expr) => {
+        const HIGH: $word = 1 << (<$word>::BITS - 1);
+        let steps = [
+            (Atomic::Swap(<$word>::MAX), <$word>::MAX),
+            (Atomic::Add(13), 12),
+            (Atomic::Or(HIGH | 3), HIGH | 15),
+            (Atomic::And(HIGH | 6), HIGH | 6),
+            (Atomic::Xor(5), HIGH | 3),
+            (Atomic::CompareAndSwap { expected: 3, new: 9 }, HIGH | 3),
+            (Atomic::CompareAndSwap { expected: HIGH | 3, new: 0 }, 0),
+        ];
+        for fetches in [true, false] {
+            let mut before = 0;
+            for (operation, after) in steps {
+                if fetches {
+                    assert_eq!(
+                        $remote.fetch_atomic($offset, operation).wait().unwrap(),
+                        before,
+                        "{operation:?}"
+                    );
+                } else {
+                    drop($remote.atomic($offset, operation));
+                    $side.endpoint().flush().wait().unwrap();
+                }
+                let word =
+                    $remote.get($offset, size_of::<$word>(), Vec::with_capacity(8)).wait().unwrap();
+                assert_eq!(word, after.to_ne_bytes(), "{operation:?}");
+                before = after;
+            }
+        }
+    };
+}
+
+#[test]
+fn every_atomic_works_on_both_widths() {
+    pairs(
+        with_atomics(),
+        |side| {
+            let remote = side.attach();
+            {
+                check_every_operation!(side, remote, u32, 4);
+            }
+            check_every_operation!(side, remote, u64, 8);
+            assert_error(
+                remote.atomic(4, Atomic::Add(1u64)).wait(),
+                ErrorKind::InvalidInput,
+                &["aligned"],
+            );
+            assert_error(remote.atomic(16, Atomic::Add(1u32)).wait(), ErrorKind::OutOfBounds, &[]);
+            side.endpoint().tag_send(1, pattern(1, LARGE)).wait().unwrap();
+        },
+        |side| {
+            let region = side.expose(&[[7; 4], [0; 4], [0; 4], [0; 4]].concat());
+            assert!(side.worker.tag_recv_vec(1).wait().unwrap().buffer == pattern(1, LARGE));
+            assert_eq!(
+                region.read_vec(0, 4).unwrap(),
+                [7; 4],
+                "the neighbouring word is untouched"
+            );
+        },
+    );
+}
+
+#[test]
+fn remote_and_local_increments_all_count() {
+    const COUNT: u64 = 2000;
+    pairs(
+        with_atomics(),
+        |side| {
+            let remote = side.attach();
+            (0..COUNT).for_each(|_| drop(remote.atomic(0, Atomic::Add(1u64))));
+            side.worker.flush().wait().unwrap();
+            side.sync();
+        },
+        |side| {
+            let region = side.expose(&[0; 8]);
+            for _ in 0..COUNT {
+                region.atomic_u64(0).unwrap().fetch_add(1, Ordering::Relaxed);
+                side.worker.progress();
+            }
+            side.sync();
+            assert_eq!(region.atomic_u64(0).unwrap().load(Ordering::Relaxed), 2 * COUNT);
+        },
+    );
+}
+
+#[test]
+fn an_atomic_that_would_fail_is_refused_and_the_endpoint_survives() {
+    let _deadline = deadline(60);
+    let mut cases = vec![(loopback(), "Features::ATOMIC")];
+    if Version::loaded() >= Version::new(1, 16, 0) {
+        cases.push((
+            loopback().features(Features::default() | Features::ATOMIC).set("PROTO_ENABLE", "y"),
+            "PROTO_ENABLE",
+        ));
+    }
+    for (builder, cure) in cases {
+        let (worker, endpoint) = self_connected::<Local>(builder);
+        let region = worker.context().expose(8).unwrap();
+        let remote = endpoint.attach(&region.descriptor()).unwrap();
+        assert_error(
+            remote.fetch_atomic(0, Atomic::Add(1u64)).wait(),
+            ErrorKind::Unsupported,
+            &[cure],
+        );
+        assert_eq!(remote.get(0, 8, vec![1; 8]).wait().unwrap(), [0; 8]);
+    }
+}

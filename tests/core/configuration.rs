@@ -1,0 +1,140 @@
+use std::time::Duration;
+
+use ucx::{Context, ErrorKind, ErrorMode, Features, Local, MemoryType, Version};
+use ucx_test_support::{deadline, isolated, loopback, self_connected};
+
+use crate::assert_error;
+
+#[test]
+fn the_intended_ucx_is_loaded() {
+    let (loaded, headers) = (Version::loaded(), Version::headers());
+    assert_eq!((loaded.major(), loaded.minor()), (headers.major(), headers.minor()));
+    if let Ok(intended) = std::env::var("TEST_UCX_VERSION") {
+        assert_eq!(loaded.to_string(), intended);
+    }
+    let home = if ucx_sys::VENDORED {
+        std::env::current_exe().unwrap()
+    } else {
+        ucx_sys::LIB_DIR.unwrap().into()
+    };
+    assert!(ucx::library_path().unwrap().starts_with(home.canonicalize().unwrap()));
+}
+
+#[test]
+fn mistyped_settings_are_errors() {
+    let _deadline = deadline(60);
+    let build = |name, value| loopback().set(name, value).build();
+    assert_error(build("RNDV_TRESH", "1"), ErrorKind::Config, &["RNDV_TRESH"]);
+    assert_error(build("TCP_TX_SEG_SIZ", "8k"), ErrorKind::Config, &["TCP_TX_SEG_SIZ"]);
+    assert_error(build("UCX_TLS", "tcp"), ErrorKind::Config, &["prefix"]);
+    assert_error(build("", ""), ErrorKind::Config, &[]);
+    assert_error(build("TLS", "t\0cp"), ErrorKind::Config, &["NUL"]);
+    assert_error(build("RNDV_THRESH", "soon"), ErrorKind::Config, &["RNDV_THRESH", "soon"]);
+    assert_error(build("TCP_TX_SEG_SIZE", "huge"), ErrorKind::Config, &["TX_SEG_SIZE", "huge"]);
+    for (name, value) in [
+        ("TCP_TX_SEG_SIZE", "16k"),
+        ("MM_ERROR_HANDLING", "n"),
+        ("CM_REUSEADDR", "n"),
+        ("POSIX_FIFO_SIZE", "128"),
+    ] {
+        assert_eq!(build(name, value).unwrap().setting(name), Some(value));
+    }
+}
+
+#[test]
+fn a_transports_setting_takes_effect() {
+    let header_limit = |size| {
+        loopback()
+            .transports("tcp")
+            .set("TCP_TX_SEG_SIZE", size)
+            .build()
+            .unwrap()
+            .worker()
+            .unwrap()
+            .max_am_header()
+    };
+    assert!(header_limit("4k") < 4096 && header_limit("32k") > 16 << 10);
+}
+
+#[test]
+fn made_up_transports_and_devices_name_the_choices() {
+    let _deadline = deadline(60);
+    isolated(&[("UCX_NET_DEVICES", "eth99")], || {
+        assert_error(Context::new(), ErrorKind::Config, &["UCX_NET_DEVICES=eth99", "lo"])
+    });
+    isolated(&[("UCX_TLS", "pigeon")], || {
+        assert_error(Context::new(), ErrorKind::Config, &["UCX_TLS=pigeon", "tcp", "posix"])
+    });
+    isolated(&[("UCX_TLS", "tcp,smh")], || {
+        assert_error(Context::new(), ErrorKind::Config, &["\"smh\"", "shm"])
+    });
+    isolated(&[("UCX_TLS", "tcp"), ("UCX_NET_DEVICES", "eth99")], || {
+        assert_error(Context::new(), ErrorKind::Config, &["UCX_NET_DEVICES=eth99"])
+    });
+    isolated(&[("UCX_TLS", "rc,tcp")], || {
+        assert_eq!(Context::new().unwrap().transports()[0].to_string(), "tcp/lo")
+    });
+    isolated(&[("UCX_RNDV_THRESH", "soon")], || {
+        assert_error(Context::new(), ErrorKind::Config, &["RNDV_THRESH", "soon"])
+    });
+}
+
+#[test]
+fn the_builder_beats_the_environment_which_beats_the_defaults() {
+    let keepalive = |builder: ucx::ContextBuilder| {
+        builder.build().unwrap().setting("KEEPALIVE_INTERVAL").unwrap().to_owned()
+    };
+    isolated(&[], || assert_eq!(keepalive(loopback()), "2000000.00us"));
+    isolated(&[("UCX_KEEPALIVE_INTERVAL", "3s")], || {
+        assert_eq!(keepalive(loopback()), "3000000.00us");
+        assert_eq!(keepalive(loopback().set_default("KEEPALIVE_INTERVAL", "5s")), "3000000.00us");
+        assert_eq!(keepalive(loopback().keepalive(Duration::from_secs(4))), "4000000.00us");
+    });
+}
+
+#[test]
+fn operations_need_their_feature() {
+    let (worker, endpoint) = self_connected::<Local>(loopback().features(Features::empty()));
+    let remote = endpoint.attach(&worker.context().expose(8).unwrap().descriptor()).unwrap();
+    assert_error(endpoint.tag_send(1, "x").wait(), ErrorKind::Unsupported, &["Features::TAG"]);
+    assert_error(worker.tag_recv(1, vec![0]).wait(), ErrorKind::Unsupported, &["Features::TAG"]);
+    assert_error(worker.tag_probe(1).wait(), ErrorKind::Unsupported, &["Features::TAG"]);
+    assert_error(remote.put(0, "x").wait(), ErrorKind::Unsupported, &["Features::RMA"]);
+    assert_error(endpoint.stream(), ErrorKind::Unsupported, &["Features::STREAM"]);
+    assert_error(
+        endpoint.stream_recv(vec![0]).wait(),
+        ErrorKind::Unsupported,
+        &["Features::STREAM"],
+    );
+    assert!(endpoint.error().is_none());
+}
+
+#[test]
+fn what_this_ucx_lacks_is_unsupported() {
+    assert_error(
+        loopback().transports("tcp").build().unwrap().require_memory_type(MemoryType::Cuda),
+        ErrorKind::Unsupported,
+        &["cuda"],
+    );
+    if Version::loaded() < Version::new(1, 20, 0) {
+        assert_error(
+            loopback().features(Features::DEVICE).build(),
+            ErrorKind::Unsupported,
+            &["1.20"],
+        );
+    }
+}
+
+#[test]
+fn addresses_of_incompatible_contexts_are_refused() {
+    let worker = loopback().build().unwrap().worker().unwrap();
+    let connect = |builder: ucx::ContextBuilder| {
+        worker.connect_worker(&builder.build().unwrap().worker().unwrap().address().unwrap())
+    };
+    assert_error(
+        connect(loopback().error_mode(ErrorMode::None)),
+        ErrorKind::Config,
+        &["error_mode"],
+    );
+    assert_error(connect(loopback().stock_peers(true)), ErrorKind::Config, &["stock_peers"]);
+}

@@ -1,0 +1,172 @@
+use std::net::TcpListener;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use ucx::{Context, ErrorKind, ErrorMode, IpVersion, Shared, Version, Worker};
+use ucx_test_support::{Peer, deadline, loopback, role};
+
+use crate::{MOMENT, SOON, assert_error};
+
+fn shared(builder: ucx::ContextBuilder) -> Worker<Shared> {
+    builder.build().unwrap().shared_worker().unwrap()
+}
+
+#[test]
+fn a_listener_sees_client_ids_and_decides() {
+    let _deadline = deadline(60);
+    let context = loopback().build().unwrap();
+    let listener = context.shared_worker().unwrap().listen("127.0.0.1:0").unwrap();
+    let address = listener.local_addr();
+    assert_ne!(address.port(), 0);
+
+    let named = context.worker_builder().client_id(42).build_shared().unwrap();
+    let connecting =
+        named.connect(address).wait_timeout(MOMENT).expect_err("not accepted yet").into_request();
+    let request = listener.next_request().wait().unwrap();
+    assert_eq!(request.client_id(), Some(42));
+    assert!(request.peer_addr().ip().is_loopback());
+    let (server_side, client_side) = (request.accept().wait().unwrap(), connecting.wait().unwrap());
+    assert_eq!(client_side.peer_addr(), Some(address));
+    client_side.close().wait().unwrap();
+    assert_eq!(server_side.closed().wait().kind(), ErrorKind::Closed);
+
+    let anonymous = context.shared_worker().unwrap();
+    for decide in [ucx::ConnectionRequest::reject, drop] {
+        let connecting = anonymous.connect(address);
+        let request = listener.next_request().wait().unwrap();
+        assert_eq!(request.client_id(), None);
+        decide(request);
+        assert_error(connecting.wait(), ErrorKind::Rejected, &[&address.to_string()]);
+    }
+    assert_error(
+        context.worker_builder().client_id(0).build(),
+        ErrorKind::InvalidInput,
+        &["no id"],
+    );
+}
+
+#[test]
+fn dropping_a_listener_rejects_waiting_clients() {
+    let _deadline = deadline(60);
+    let (server, client) = (shared(loopback()), shared(loopback()));
+    let listener = server.listen("127.0.0.1:0").unwrap();
+    let connecting =
+        client.connect(listener.local_addr()).wait_timeout(5 * MOMENT).unwrap_err().into_request();
+    drop(listener);
+    assert_error(connecting.wait(), ErrorKind::Rejected, &[]);
+}
+
+#[test]
+fn a_closed_port_refuses_and_a_silent_one_times_out() {
+    let _deadline = deadline(60);
+    for mode in [ErrorMode::Peer, ErrorMode::None] {
+        let worker = loopback().error_mode(mode).build().unwrap().worker().unwrap();
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = silent.local_addr().unwrap();
+        let start = Instant::now();
+        assert_error(
+            worker.connect_timeout(address, 2 * MOMENT).wait(),
+            ErrorKind::TimedOut,
+            &[&address.to_string()],
+        );
+        assert!(start.elapsed() >= 2 * MOMENT);
+        drop(silent);
+        assert_error(worker.connect(address).wait(), ErrorKind::Refused, &[&address.to_string()]);
+        assert_error(worker.connect("no port").wait(), ErrorKind::InvalidInput, &["HOST:PORT"]);
+    }
+}
+
+#[test]
+fn a_port_can_be_reused_at_once_but_not_shared() {
+    let _deadline = deadline(60);
+    let (server, client) = (shared(loopback()), shared(loopback()));
+    let listener = server.listen("127.0.0.1:0").unwrap();
+    let address = listener.local_addr();
+    assert_error(client.listen(address), ErrorKind::InUse, &[&address.to_string()]);
+
+    let connecting = client.connect(address);
+    let (accepted, connected) = (listener.accept().wait().unwrap(), connecting.wait().unwrap());
+    drop(listener);
+    connected.tag_send(1, "the endpoint outlives its listener").wait().unwrap();
+    accepted.tag_recv(1, vec![0; 64]).wait().unwrap();
+    accepted.close().wait().unwrap();
+    assert_eq!(shared(loopback()).listen(address).unwrap().local_addr(), address);
+}
+
+#[test]
+fn differing_error_modes_fail_on_both_sides() {
+    let _deadline = deadline(60);
+    let listener = shared(loopback()).listen("127.0.0.1:0").unwrap();
+    let connecting = shared(loopback().error_mode(ErrorMode::None)).connect(listener.local_addr());
+    assert_error(listener.accept().wait(), ErrorKind::Unsupported, &["error mode"]);
+    assert_error(connecting.wait(), ErrorKind::Rejected, &["error mode"]);
+}
+
+#[test]
+fn a_stalled_client_does_not_hold_up_the_next() {
+    let _deadline = deadline(60);
+    let context = loopback().build().unwrap();
+    let listener = context.shared_worker().unwrap().listen("127.0.0.1:0").unwrap();
+    let stalled = context.worker().unwrap();
+    let _never_driven_again =
+        stalled.connect(listener.local_addr()).wait_timeout(MOMENT).unwrap_err();
+    let connecting = context.shared_worker().unwrap().connect(listener.local_addr());
+    let accepted = listener.accept().wait_timeout(Duration::from_secs(8)).unwrap().unwrap();
+    connecting.wait().unwrap().tag_send(1, "second").wait().unwrap();
+    assert_eq!(accepted.tag_recv(1, vec![0; 8]).wait().unwrap().buffer, b"second");
+}
+
+#[test]
+fn two_processes_with_the_defaults_use_shared_memory() {
+    let _deadline = deadline(60);
+    if let Some((address, mut test)) = role() {
+        let endpoint = Context::new().unwrap().worker().unwrap().connect(address).wait().unwrap();
+        endpoint.require_transport("shm").unwrap();
+        test.recv_while(|| endpoint.worker().sleep(MOMENT / 10).wait());
+        return;
+    }
+    let listener = loopback().build().unwrap().worker().unwrap().listen("127.0.0.1:0").unwrap();
+    let mut peer = Peer::spawn(&listener.local_addr().to_string());
+    let endpoint = listener.accept().wait().unwrap();
+    assert_eq!(endpoint.worker().context().error_mode(), ErrorMode::Peer);
+    assert!(endpoint.transports().unwrap()[0].is_shared_memory());
+    assert_error(endpoint.require_transport("tcp"), ErrorKind::Unsupported, &["memory", "not tcp"]);
+    peer.channel.send(b"done");
+    endpoint.closed().wait();
+    peer.join();
+}
+
+#[test]
+fn ipv6_works_in_a_context_built_for_it() {
+    let _deadline = deadline(60);
+    for transports in ["tcp", "shm,tcp"] {
+        let builder = || loopback().ip_version(IpVersion::V6).transports(transports);
+        let exchange = || -> ucx::Result<Vec<u8>> {
+            let listener = builder().build()?.shared_worker()?.listen("[::1]:0")?;
+            let connecting = builder().build()?.shared_worker()?.connect(listener.local_addr());
+            let accepting = thread::spawn(move || {
+                listener.accept().wait_timeout(SOON / 10).map_err(ucx::Error::from)
+            });
+            let connected = connecting.wait()?;
+            let _sending = connected.tag_send(1, vec![7; 1 << 20]);
+            Ok(accepting.join().unwrap()??.tag_recv(1, vec![0; 1 << 20]).wait()?.buffer)
+        };
+        match exchange() {
+            Ok(bytes) => assert!(bytes == vec![7; 1 << 20]),
+            Err(error) => assert!(
+                Version::loaded() < Version::new(1, 22, 0) && error.to_string().contains("[::1]"),
+                "{error:?}"
+            ),
+        }
+    }
+}
+
+#[test]
+fn a_family_mismatch_is_an_error() {
+    let _deadline = deadline(60);
+    let (v4, v6) = (shared(loopback()), shared(loopback().ip_version(IpVersion::V6)));
+    assert_error(v4.listen("[::1]:0"), ErrorKind::Config, &["IpVersion::V6"]);
+    assert_error(v4.connect("[::1]:1").wait(), ErrorKind::Config, &["IpVersion::V6"]);
+    assert_error(v6.listen("127.0.0.1:0"), ErrorKind::Config, &["IpVersion::V4"]);
+    assert_error(v6.connect("[::ffff:127.0.0.1]:1").wait(), ErrorKind::Config, &["IpVersion::V4"]);
+}

@@ -1,0 +1,158 @@
+use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::thread;
+
+use ucx_test_support::{Peer, cpu_share, deadline, example, pattern};
+
+use crate::MOMENT;
+
+fn stdout_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{command:?}: {output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[track_caller]
+fn assert_fails_in_one_line(output: Output, mention: &str) {
+    let errors = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        output.status.code() == Some(1) && errors.lines().count() == 1 && errors.contains(mention),
+        "{:?}: {errors}",
+        output.status
+    );
+}
+
+/// Starts a server, and returns it with its address and the rest of its output.
+fn serve(command: &mut Command) -> (Peer, String, impl Read + use<>) {
+    let (reader, writer) = std::io::pipe().unwrap();
+    let server = Peer::start(command.stdout(writer.try_clone().unwrap()).stderr(writer));
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    let (mut reader, mut line) = (BufReader::new(reader), String::new());
+    reader.read_line(&mut line).unwrap();
+    (server, line.trim().strip_prefix("listening on ").expect(&line).to_owned(), reader)
+}
+
+fn empty_directory(name: &str) -> PathBuf {
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    _ = fs::remove_dir_all(&directory);
+    fs::create_dir_all(&directory).unwrap();
+    directory
+}
+
+#[test]
+fn transfer_verifies_over_shared_memory_and_tcp() {
+    let _deadline = deadline(120);
+    let version = ucx::Version::loaded().to_string();
+    for (setting, path) in [("all", "(shared memory)"), ("tcp", "tcp/lo")] {
+        let output = stdout_of(example("transfer").env("UCX_TLS", setting));
+        assert!(
+            [&*version, path, "GB/s", "verified"].iter().all(|text| output.contains(text)),
+            "{output}"
+        );
+    }
+    assert_fails_in_one_line(
+        example("transfer").env("UCX_TLS", "pigeon").output().unwrap(),
+        "UCX_TLS=pigeon",
+    );
+}
+
+#[test]
+fn transfer_copies_files_of_any_size() {
+    let _deadline = deadline(120);
+    let directory = empty_directory("copies");
+    let (source, out) = (directory.join("source"), directory.join("out"));
+    for (size, transports) in
+        [(0, "all"), (1, "tcp"), (4 << 20, "all"), ((37 << 20) + 5, "all"), ((37 << 20) + 5, "tcp")]
+    {
+        fs::write(&source, pattern(1, size)).unwrap();
+        let (mut listener, address, _output) = serve(
+            example("transfer")
+                .env("UCX_TLS", transports)
+                .args(["listen", "127.0.0.1:0"])
+                .arg(&out),
+        );
+        stdout_of(example("transfer").args(["send", &address]).arg(&source));
+        listener.join();
+        assert!(fs::read(&out).unwrap() == pattern(1, size));
+    }
+}
+
+#[test]
+fn transfer_fails_in_one_line_and_leaves_no_partial_file() {
+    let _deadline = deadline(120);
+    let directory = empty_directory("failures");
+    let run = |arguments: &[&str]| example("transfer").args(arguments).output().unwrap();
+    assert_fails_in_one_line(run(&["send", "127.0.0.1:1", "/no/such/file"]), "/no/such/file");
+    assert_fails_in_one_line(run(&["send", "127.0.0.1:1", "/dev/null"]), "refused");
+    assert_fails_in_one_line(run(&["send", "nowhere", "/dev/null"]), "HOST:PORT");
+    assert_fails_in_one_line(run(&["listen", "127.0.0.1:0", "/no/such/out"]), "/no/such/out");
+
+    let (mut listener, address, mut output) =
+        serve(example("transfer").args(["listen", "127.0.0.1:0"]).arg(directory.join("out")));
+    let mut endless = Peer::start(example("transfer").args(["send", &address, "/dev/zero"]));
+    while !fs::read_dir(&directory)
+        .unwrap()
+        .any(|draft| draft.unwrap().metadata().unwrap().len() > 0)
+    {
+        thread::sleep(MOMENT / 10);
+    }
+    endless.kill();
+    let (status, mut stderr) = (listener.wait(), Vec::new());
+    output.read_to_end(&mut stderr).unwrap();
+    assert_fails_in_one_line(Output { status, stdout: Vec::new(), stderr }, "lost");
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 0);
+}
+
+#[test]
+fn echo_copies_input_for_several_clients_and_sleeps_when_idle() {
+    let _deadline = deadline(120);
+    let directory = empty_directory("echo");
+    let (mut server, address, _output) = serve(example("echo").arg("127.0.0.1:0"));
+    thread::scope(|scope| {
+        for (size, transports) in
+            [(0, "all"), (5, "tcp"), (24 << 20, "all"), ((24 << 20) + 1, "tcp")]
+        {
+            let (input, address) = (directory.join(size.to_string()), &address);
+            scope.spawn(move || {
+                fs::write(&input, pattern(1, size)).unwrap();
+                let output = example("echo")
+                    .env("UCX_TLS", transports)
+                    .args(["--connect", address])
+                    .stdin(fs::File::open(input).unwrap())
+                    .output()
+                    .unwrap();
+                assert!(
+                    output.status.success() && output.stdout == pattern(1, size),
+                    "{size}: {}",
+                    String::from_utf8_lossy(&output.stderr)
+                );
+            });
+        }
+    });
+    thread::sleep(2 * MOMENT);
+    let share = cpu_share(server.pid(), || thread::sleep(10 * MOMENT));
+    assert!(share < 0.01 && !server.has_exited(), "the idle server uses {share} of a core");
+    server.kill();
+    assert_fails_in_one_line(
+        example("echo").args(["--connect", &address]).output().unwrap(),
+        "refused",
+    );
+}
+
+#[test]
+fn info_rpc_and_help_print_what_they_promise() {
+    let _deadline = deadline(120);
+    let info = stdout_of(&mut example("info"));
+    assert!(
+        [&*ucx::Version::loaded().to_string(), "loaded from /", "tcp", "lo"]
+            .iter()
+            .all(|text| info.contains(text)),
+        "{info}"
+    );
+    assert_eq!(stdout_of(example("rpc").arg("word")), "word -> WORD\n");
+    for name in ["transfer", "info", "echo", "rpc"] {
+        assert!(stdout_of(example(name).arg("--help")).contains("Usage:"));
+    }
+}

@@ -1,0 +1,131 @@
+use std::time::Duration;
+
+use ucx::{Address, Descriptor, ErrorKind};
+use ucx_test_support::{Link, Peer, Setup, deadline, loopback, role};
+
+use crate::{LARGE, MOMENT, assert_error, pairs};
+
+const NOTICE: Duration = Duration::from_secs(5);
+
+#[test]
+fn a_killed_peer_fails_all_that_is_pending_within_five_seconds() {
+    pairs(
+        Setup::all(),
+        |side| {
+            let (endpoint, remote) = (side.endpoint(), side.attach());
+            let (send, receive) =
+                (endpoint.tag_send(1, vec![5; LARGE]), endpoint.tag_recv(2, vec![0; 8]));
+            side.worker.sleep(MOMENT).wait();
+            side.peer().kill();
+
+            let error = endpoint.closed().wait_timeout(NOTICE).unwrap();
+            assert_eq!(error.kind(), ErrorKind::PeerLost, "{error}");
+            let failed = send.wait_timeout(NOTICE).unwrap().unwrap_err();
+            assert_eq!(failed.kind(), ErrorKind::PeerLost);
+            assert!(failed.into_buffer() == vec![5; LARGE]);
+
+            // The first error sticks.
+            let first = [&*error.to_string()];
+            assert_error(receive.wait_timeout(NOTICE).unwrap(), ErrorKind::PeerLost, &first);
+            assert_error(endpoint.tag_send(1, "x").wait(), ErrorKind::PeerLost, &first);
+            assert_error(remote.put(0, "x").wait(), ErrorKind::PeerLost, &first);
+            assert_error(endpoint.flush().wait(), ErrorKind::PeerLost, &first);
+            assert_error(endpoint.close().wait(), ErrorKind::PeerLost, &first);
+        },
+        |side| {
+            let _region = side.expose(&[0; 8]);
+            side.hear();
+        },
+    );
+}
+
+#[test]
+fn a_peer_killed_before_any_traffic_is_noticed_too() {
+    pairs(
+        Setup::all(),
+        |side| {
+            side.peer().kill();
+            assert_eq!(
+                side.endpoint().closed().wait_timeout(NOTICE).unwrap().kind(),
+                ErrorKind::PeerLost
+            );
+        },
+        |side| drop(side.hear()),
+    );
+}
+
+#[test]
+fn a_worker_flush_reports_writes_to_a_lost_peer_once() {
+    pairs(
+        Setup::all().into_iter().filter(|setup| setup.link == Link::Socket).collect(),
+        |side| {
+            side.attach().put(0, "unflushed").wait().unwrap();
+            side.peer().kill();
+            side.endpoint().closed().wait_timeout(NOTICE).unwrap();
+            assert_error(side.worker.flush().wait(), ErrorKind::PeerLost, &[]);
+            side.worker.flush().wait().unwrap();
+        },
+        |side| {
+            let _region = side.expose(&[0; 16]);
+            side.hear();
+        },
+    );
+}
+
+#[test]
+fn without_failure_detection_only_a_socket_connection_notices_a_loss() {
+    pairs(
+        Setup::all_undetected()
+            .into_iter()
+            .filter(|setup| setup.link == Link::Socket || setup.transport == "shm")
+            .collect(),
+        |side| {
+            let endpoint = side.endpoint();
+            side.peer().kill();
+            if side.setup.link == Link::Socket {
+                assert_eq!(
+                    endpoint.closed().wait_timeout(NOTICE).unwrap().kind(),
+                    ErrorKind::PeerLost
+                );
+                assert_error(endpoint.tag_send(1, "x").wait(), ErrorKind::PeerLost, &[]);
+            } else {
+                endpoint.closed().wait_timeout(Duration::from_secs(3)).expect_err("nothing tells");
+                endpoint.tag_send(1, "into the void").wait().unwrap();
+            }
+        },
+        |side| drop(side.hear()),
+    );
+}
+
+#[test]
+fn the_address_and_descriptor_of_a_dead_process_are_errors() {
+    let _deadline = deadline(60);
+    if let Some((transport, mut test)) = role() {
+        let context = loopback().transports(&transport).build().unwrap();
+        let (worker, region) = (context.worker().unwrap(), context.expose(8).unwrap());
+        test.send(&worker.address().unwrap().to_bytes());
+        test.send(&region.descriptor().to_bytes());
+        test.recv();
+        return;
+    }
+    for transport in ["shm", "tcp"] {
+        let worker = loopback().transports(transport).build().unwrap().worker().unwrap();
+        let mut peer = Peer::spawn(transport);
+        let address = Address::from_bytes(&peer.channel.recv()).unwrap();
+        let descriptor = Descriptor::from_bytes(&peer.channel.recv()).unwrap();
+        let early = worker.connect_worker(&address).unwrap();
+        peer.kill();
+        for endpoint in [Ok(early), worker.connect_worker(&address)] {
+            let read = || {
+                Ok::<_, ucx::Error>(
+                    endpoint?
+                        .attach(&descriptor)?
+                        .get(0, 8, vec![0; 8])
+                        .wait_timeout(NOTICE)
+                        .unwrap()?,
+                )
+            };
+            read().unwrap_err();
+        }
+    }
+}

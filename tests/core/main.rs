@@ -1,0 +1,55 @@
+//! The `ucx` crate's UCP API, from safe code.
+
+#![forbid(unsafe_code)]
+
+mod active_messages;
+mod atomics;
+mod closing;
+mod configuration;
+mod connections;
+mod drop_order;
+mod envelopes;
+mod examples;
+mod executors;
+mod failures;
+mod requests;
+mod rma;
+mod streams;
+mod tags;
+mod threads;
+
+use std::time::Duration;
+
+/// From nothing, through each protocol's range, to 64 MiB.
+const SIZES: [usize; 9] = [0, 1, 8, 1000, 8 << 10, 70_000, 1 << 20, (8 << 20) + 1, 64 << 20];
+
+/// Large enough to go by rendezvous on every transport.
+const LARGE: usize = 8 << 20;
+
+/// Long enough for anything that is going to happen.
+const SOON: Duration = Duration::from_secs(30);
+
+/// Long enough to show that something is not happening.
+const MOMENT: Duration = Duration::from_millis(100);
+
+/// A side with a local worker, which saves naming its type in each closure.
+fn pairs(
+    setups: Vec<ucx_test_support::Setup>,
+    test: impl Fn(&mut ucx_test_support::Side),
+    peer: impl Fn(&mut ucx_test_support::Side),
+) {
+    ucx_test_support::pairs(setups, test, peer);
+}
+
+#[track_caller]
+fn assert_error<T: std::fmt::Debug>(
+    result: Result<T, impl Into<ucx::Error>>,
+    kind: ucx::ErrorKind,
+    mentions: &[&str],
+) {
+    let error = result.map_err(Into::into).expect_err("an error");
+    assert_eq!(error.kind(), kind, "{error}");
+    for text in mentions {
+        assert!(error.to_string().contains(text), "{error:?} does not mention {text:?}");
+    }
+}

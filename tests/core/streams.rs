@@ -1,0 +1,154 @@
+use std::io::{self, Read, Write};
+
+use futures::executor::block_on;
+use futures::{AsyncReadExt, AsyncWriteExt};
+use ucx::ErrorKind;
+use ucx_test_support::{Setup, pattern};
+
+use crate::{MOMENT, SIZES, assert_error, pairs};
+
+#[test]
+fn every_size_is_echoed_and_finishing_reads_as_end_of_file() {
+    pairs(
+        Setup::both_modes(),
+        |side| {
+            let stream = side.endpoint().stream().unwrap();
+            assert_error(side.endpoint().stream(), ErrorKind::InUse, &[]);
+            let (mut reader, mut writer) = AsyncReadExt::split(stream);
+            for size in SIZES {
+                let (sent, mut echoed) = (pattern(size as u64, size), vec![0; size]);
+                block_on(async {
+                    futures::try_join!(writer.write_all(&sent), reader.read_exact(&mut echoed))
+                })
+                .unwrap();
+                assert!(sent == echoed);
+            }
+            block_on(writer.close()).unwrap();
+            assert_eq!(
+                block_on(writer.write(b"late")).unwrap_err().kind(),
+                io::ErrorKind::BrokenPipe
+            );
+            let mut rest = String::new();
+            block_on(reader.read_to_string(&mut rest)).unwrap();
+            assert_eq!(rest, "the other direction goes on");
+        },
+        |side| {
+            let (mut stream, mut chunk) = (side.endpoint().stream().unwrap(), vec![0; 1 << 20]);
+            while let count @ 1.. = Read::read(&mut stream, &mut chunk).unwrap() {
+                Write::write_all(&mut stream, &chunk[..count]).unwrap();
+            }
+            Write::write_all(&mut stream, b"the other direction goes on").unwrap();
+            stream.finish().unwrap();
+        },
+    );
+}
+
+#[test]
+fn bytes_written_before_a_graceful_close_can_be_read_after_the_peer_has_gone() {
+    pairs(
+        Setup::both_modes(),
+        |side| {
+            while !side.peer().has_exited() {
+                side.worker.sleep(MOMENT / 10).wait();
+            }
+            side.peer().join();
+            let mut bytes = Vec::new();
+            Read::read_to_end(&mut side.endpoint().stream().unwrap(), &mut bytes).unwrap();
+            assert!(bytes == pattern(1, 3 << 20));
+        },
+        |side| {
+            Write::write_all(&mut side.endpoint().stream().unwrap(), &pattern(1, 3 << 20)).unwrap();
+            side.endpoint().close().wait().unwrap();
+            side.exit();
+        },
+    );
+}
+
+#[test]
+fn a_killed_writer_reads_as_an_error() {
+    pairs(
+        Setup::all(),
+        |side| {
+            let (mut stream, mut bytes) = (side.endpoint().stream().unwrap(), [0; 4]);
+            Read::read_exact(&mut stream, &mut bytes).unwrap();
+            side.peer().kill();
+            assert_eq!(
+                Read::read(&mut stream, &mut bytes).unwrap_err().kind(),
+                io::ErrorKind::ConnectionReset
+            );
+        },
+        |side| {
+            Write::write_all(&mut side.endpoint().stream().unwrap(), b"half").unwrap();
+            side.hear();
+        },
+    );
+}
+
+#[test]
+fn a_writer_waits_for_a_reader_that_does_not_read() {
+    pairs(
+        Setup::all(),
+        |side| {
+            let (mut stream, bytes, mut written) =
+                (side.endpoint().stream().unwrap(), pattern(1, 32 << 20), 0);
+            stream.set_timeout(Some(3 * MOMENT));
+            let stall = loop {
+                match Write::write(&mut stream, &bytes[written..]) {
+                    Ok(count) => written += count,
+                    Err(error) => break error,
+                }
+                assert!(written <= 6 << 20);
+            };
+            assert_eq!(stall.kind(), io::ErrorKind::TimedOut);
+            side.sync();
+            stream.set_timeout(None);
+            Write::write_all(&mut stream, &bytes[written..]).unwrap();
+            stream.finish().unwrap();
+        },
+        |side| {
+            let (mut stream, mut bytes) = (side.endpoint().stream().unwrap(), Vec::new());
+            side.sync();
+            Read::read_to_end(&mut stream, &mut bytes).unwrap();
+            assert!(bytes == pattern(1, 32 << 20));
+        },
+    );
+}
+
+#[test]
+fn owned_buffers_carry_every_size() {
+    pairs(
+        Setup::all(),
+        |side| {
+            let endpoint = side.endpoint();
+            assert_eq!(endpoint.stream_recv(Vec::new()).wait().unwrap().0, 0);
+            for size in SIZES {
+                let mut bytes = Vec::new();
+                while bytes.len() < size + 3 {
+                    bytes.extend(
+                        endpoint
+                            .stream_recv(Vec::with_capacity((size + 3 - bytes.len()).min(1 << 20)))
+                            .wait()
+                            .unwrap()
+                            .1,
+                    );
+                }
+                assert!(bytes[..size] == pattern(1, size) && bytes[size..] == *b"end");
+            }
+            side.sync();
+            side.sync();
+            assert_eq!(endpoint.stream_recv(vec![0; 9]).wait().unwrap(), (4, b"last".to_vec()));
+            assert_eq!(endpoint.stream_recv(vec![0; 9]).wait().unwrap().0, 0);
+        },
+        |side| {
+            let endpoint = side.endpoint();
+            for size in SIZES {
+                endpoint.stream_send(pattern(1, size)).wait().unwrap();
+                endpoint.stream_send_vectored(vec!["e", "", "nd"]).wait().unwrap();
+            }
+            side.sync();
+            endpoint.stream_send("last").wait().unwrap();
+            endpoint.close().wait().unwrap();
+            side.sync();
+        },
+    );
+}
