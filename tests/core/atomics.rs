@@ -5,11 +5,17 @@ use ucx_test_support::{Setup, deadline, loopback, pattern, self_connected};
 
 use crate::{LARGE, assert_error, pairs};
 
+/// The configurations that the documentation promises.
 fn with_atomics() -> Vec<Setup> {
-    Setup::both_modes()
+    let setups = if has_new_protocols() { Setup::all_undetected() } else { Setup::both_modes() };
+    setups
         .into_iter()
         .map(|setup| Setup { features: setup.features | Features::ATOMIC, ..setup })
         .collect()
+}
+
+fn has_new_protocols() -> bool {
+    Version::loaded() >= Version::new(1, 16, 0)
 }
 
 macro_rules! check_every_operation {
@@ -103,11 +109,9 @@ fn remote_and_local_increments_all_count() {
 fn an_atomic_that_would_fail_is_refused_and_the_endpoint_survives() {
     let _deadline = deadline(60);
     let mut cases = vec![(loopback(), "Features::ATOMIC")];
-    if Version::loaded() >= Version::new(1, 16, 0) {
-        cases.push((
-            loopback().features(Features::default() | Features::ATOMIC).set("PROTO_ENABLE", "y"),
-            "PROTO_ENABLE",
-        ));
+    if has_new_protocols() {
+        cases
+            .push((loopback().features(Features::default() | Features::ATOMIC), "ErrorMode::None"));
     }
     for (builder, cure) in cases {
         let (worker, endpoint) = self_connected::<Local>(builder);

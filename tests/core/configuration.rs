@@ -116,6 +116,11 @@ fn what_this_ucx_lacks_is_unsupported() {
         ErrorKind::Unsupported,
         &["cuda"],
     );
+    if Version::loaded() >= Version::new(1, 22, 0) {
+        let (worker, endpoint) = self_connected::<Local>(loopback().set("PROTO_ENABLE", "n"));
+        let remote = endpoint.attach(&worker.context().expose(8).unwrap().descriptor()).unwrap();
+        assert_error(remote.put(0, "x").wait(), ErrorKind::Unsupported, &["PROTO_ENABLE"]);
+    }
     if Version::loaded() < Version::new(1, 20, 0) {
         assert_error(
             loopback().features(Features::DEVICE).build(),

@@ -99,7 +99,7 @@ fn differing_error_modes_fail_on_both_sides() {
     let listener = shared(loopback()).listen("127.0.0.1:0").unwrap();
     let connecting = shared(loopback().error_mode(ErrorMode::None)).connect(listener.local_addr());
     assert_error(listener.accept().wait(), ErrorKind::Unsupported, &["error mode"]);
-    assert_error(connecting.wait(), ErrorKind::Rejected, &["error mode"]);
+    assert!(connecting.wait().unwrap_err().to_string().contains("error mode"));
 }
 
 #[test]

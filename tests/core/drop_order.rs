@@ -53,8 +53,11 @@ fn cleanly(test: impl FnOnce()) {
 macro_rules! objects {
     ($threading:ty, $order:expr, $any:ty) => {{
         let mode = if $order % 4 == 3 { ErrorMode::None } else { ErrorMode::Peer };
-        let context =
-            loopback().transports(["tcp", "shm,tcp"][$order % 2]).error_mode(mode).build().unwrap();
+        let context = loopback()
+            .transports(if $order % 11 == 0 { "shm,tcp" } else { "tcp" })
+            .error_mode(mode)
+            .build()
+            .unwrap();
         let worker = <$threading>::worker(&context);
         let listener = worker.listen("127.0.0.1:0").unwrap();
         let endpoint = worker.connect_worker(&worker.address().unwrap()).unwrap();

@@ -237,7 +237,9 @@ pub fn pairs<M: Build>(
     assert!(!setups.is_empty());
     for setup in setups {
         println!("{setup:?}");
-        let mut side = Side::connect(setup, Other::Peer(Peer::spawn(&format!("{setup:?}"))));
+        // Installing UCX's memory hooks takes longer than most tests. This side still has them.
+        let peer = Peer::start(Peer::command(&format!("{setup:?}")).env("UCX_MEM_EVENTS", "n"));
+        let mut side = Side::connect(setup, Other::Peer(peer));
         test(&mut side);
         if !side.peer().has_exited() {
             side.sync();

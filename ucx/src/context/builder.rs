@@ -24,8 +24,7 @@ bitflags::bitflags! {
         const RMA = 1 << 1;
         /// Byte streams.
         const STREAM = 1 << 2;
-        /// Remote atomics. In peer error mode only UCX's first protocol engine has them, so this
-        /// makes `PROTO_ENABLE=n` the default.
+        /// Remote atomics. From UCX 1.16 on they also need [`ErrorMode::None`].
         const ATOMIC = 1 << 3;
         /// Transfers that GPU kernels start. Needs UCX 1.20.
         const DEVICE = 1 << 4;
@@ -173,9 +172,6 @@ impl ContextBuilder {
         let mut defaults = vec![("KEEPALIVE_INTERVAL", "2s"), ("CM_REUSEADDR", "y")];
         if self.error_mode == ErrorMode::Peer && !self.stock_peers {
             defaults.push(("MM_ERROR_HANDLING", "y"));
-        }
-        if self.error_mode == ErrorMode::Peer && self.features.contains(Features::ATOMIC) {
-            defaults.push(("PROTO_ENABLE", "n"));
         }
         // Older releases gain nothing, and the receive segment must be at least as large.
         if !older_than(17) && settings.chosen("TCP_RX_SEG_SIZE").is_none() {

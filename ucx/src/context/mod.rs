@@ -16,6 +16,7 @@ pub use transport::Transport;
 
 use crate::buffer::MemoryType;
 use crate::error::{Error, ErrorKind, Result};
+use crate::process::library::older_than;
 use crate::process::origin::Origin;
 use crate::process::{fork, log};
 
@@ -95,21 +96,25 @@ impl Profile {
                 ),
             ));
         }
-        if !self.usable_features().contains(needed) {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                "with PROTO_ENABLE=y, UCX has no atomics in peer error mode: leave that setting \
-                 out, or use ErrorMode::None, on both peers",
-            ));
-        }
-        Ok(())
+        let why = match needed - self.usable_features() {
+            Features::ATOMIC => {
+                "this UCX has no atomics in peer error mode: build both peers' contexts with \
+                 error_mode(ErrorMode::None)"
+            }
+            Features::RMA => {
+                "this UCX has no put or get with PROTO_ENABLE=n: leave that setting out"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Unsupported, why))
     }
 
+    /// The features less those that the protocol engine in use would fail on.
     pub(crate) fn usable_features(&self) -> Features {
-        if self.new_protocols && self.error_mode == ErrorMode::Peer {
-            self.features - Features::ATOMIC
-        } else {
-            self.features
+        match self.new_protocols {
+            true if self.error_mode == ErrorMode::Peer => self.features - Features::ATOMIC,
+            false if !older_than(22) => self.features - Features::RMA,
+            _ => self.features,
         }
     }
 }

@@ -202,6 +202,20 @@ impl EndpointState {
             }
             _ => {}
         }
+        if self.is_released_by_peer() {
+            _ = self.closing.outcome.set(self.closing.casualty.get().cloned().map_or(Ok(()), Err));
+            self.waiters.wake_all(self.core());
+        }
+    }
+
+    /// A peer that has said goodbye may never answer again. Over a socket its disconnect follows;
+    /// by worker address nothing does, so a close must not wait for it.
+    fn is_released_by_peer(&self) -> bool {
+        let is_drained = self.phase.get() >= Phase::Confirming && self.closing.holds.get() == 0;
+        is_drained
+            && self.peer_addr.is_none()
+            && self.peer_said_goodbye()
+            && !self.ledger.has_unconfirmed_writes()
     }
 
     fn confirm(self: &Rc<Self>) {
@@ -221,8 +235,9 @@ impl EndpointState {
     /// Over shared memory a flush does not wait for the peer to read its queue, and a peer that
     /// sees the disconnect first drops the rest. A goodbye's answer proves that it has read it.
     fn owes_goodbye(&self) -> bool {
-        if self.closing.peer_said_goodbye.get() {
-            return false;
+        if self.peer_said_goodbye() {
+            // By worker address it may still be waiting for an answer that we will not stay to give.
+            return self.peer_addr.is_none();
         }
         if self.peer.get().is_some() {
             // By worker address, a peer that only serves RMA need not be making progress.

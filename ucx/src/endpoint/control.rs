@@ -126,6 +126,7 @@ pub(crate) unsafe extern "C" fn on_message(
         kind @ (GOODBYE | END_OF_STREAM) => {
             if kind == GOODBYE {
                 state.closing.peer_said_goodbye.set(true);
+                core.schedule(state.clone());
             }
             // UCX drops unread stream data when the peer disconnects, which may be its next act.
             state.collect_stream_data();

@@ -291,6 +291,12 @@ impl EndpointState {
                 ErrorKind::Refused,
                 format!("{peer} refused the connection: check that it is listening"),
             ),
+            ErrorKind::PeerLost if connecting => (
+                ErrorKind::PeerLost,
+                format!(
+                    "{peer} broke the connection off: it has gone, or uses another error mode or UCX version"
+                ),
+            ),
             ErrorKind::PeerLost if self.closing.peer_said_goodbye.get() => {
                 (ErrorKind::Closed, format!("{peer} closed the connection"))
             }

@@ -58,7 +58,10 @@ impl<M: Threading> RemoteRegion<M> {
     /// Applies `operation` to the aligned word at `offset`, in the target's byte order. As with a
     /// put, it has taken effect only after a flush.
     ///
-    /// Both contexts need [`Features::ATOMIC`]. Dropping the request does not stop the operation.
+    /// Both contexts need [`Features::ATOMIC`] and, from UCX 1.16 on,
+    /// [`ErrorMode::None`](crate::ErrorMode::None). Otherwise it is refused, and the endpoint goes on.
+    ///
+    /// Dropping the request does not stop the operation.
     pub fn atomic<W: Word>(&self, offset: usize, operation: Atomic<W>) -> Request<Completion, M> {
         let core = self.key.worker().lock();
         match self.post_atomic(&core, offset, operation, false) {

@@ -47,7 +47,7 @@ unsafe extern "C" fn record(level: c_int, text: *const c_char) -> c_int {
     }
     // SAFETY: the shim passes a C string that lives for this call.
     let text = unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned();
-    if is_about_unused_setting(&text) {
+    if is_harmless(&text) {
         level = sys::UCS_LOG_LEVEL_DEBUG;
     }
     if level <= sys::UCS_LOG_LEVEL_WARN {
@@ -62,9 +62,13 @@ unsafe extern "C" fn record(level: c_int, text: *const c_char) -> c_int {
     UCX_PRINTS_TOO.load(Relaxed).into()
 }
 
-/// Names are checked beforehand, so this only means that a setting's transport is not in use.
-fn is_about_unused_setting(text: &str) -> bool {
-    text.starts_with("invalid configuration") || text.starts_with("unused configuration")
+/// Whether a warning is about something that this crate allows.
+fn is_harmless(text: &str) -> bool {
+    // Names are checked beforehand, so this only means that a setting's transport is not in use.
+    let is_unused_setting =
+        text.starts_with("invalid configuration") || text.starts_with("unused configuration");
+    // A worker may be dropped with messages that nobody received.
+    is_unused_setting || text.starts_with("unexpected tag-receive descriptor")
 }
 
 #[inline]

@@ -125,7 +125,7 @@ impl Address {
             "has another MM_ERROR_HANDLING: give both contexts the same ContextBuilder::stock_peers"
                 .to_owned()
         } else if ours == theirs && differs(NEW_PROTOCOLS) {
-            "has another PROTO_ENABLE: give both contexts, or neither, Features::ATOMIC".to_owned()
+            "has another PROTO_ENABLE: give both contexts the same".to_owned()
         } else if same_host && ours.min(theirs) == 13 && ours.max(theirs) >= 22 {
             format!(
                 "runs UCX 1.{theirs}, whose local addresses UCX 1.{ours} misreads: use one version on both"

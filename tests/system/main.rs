@@ -1,0 +1,7 @@
+//! Tests of the `ucx` crate that need `unsafe` calls or the operating system.
+
+mod allocations;
+mod c_peer;
+mod fork;
+mod loading;
+mod signals;
