@@ -133,14 +133,15 @@ fn exchange_everything(mode: ErrorMode, link: &str) {
         peer.run(b'+', 6);
         assert_eq!(region.atomic_u64(0).unwrap().load(Ordering::SeqCst), 7);
     }
+    let is_over_shm = endpoint.require_transport("shm").is_ok();
     endpoint.close().wait().unwrap();
     peer.order(b'q', 0);
     peer.process.join();
 
-    // Only the goodbye that protects active messages over shared memory may draw a warning.
+    // Only the goodbye that protects messages in shared memory may draw a warning.
     let mut text = String::new();
     log.read_to_string(&mut text).unwrap();
-    assert!(text.lines().all(|line| mode == ErrorMode::None && line.contains("65535")), "{text}");
+    assert!(text.lines().all(|line| is_over_shm && line.contains("65535")), "{text}");
 }
 
 #[test]
