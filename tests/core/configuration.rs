@@ -53,7 +53,7 @@ fn a_transports_setting_takes_effect() {
             .unwrap()
             .max_am_header()
     };
-    assert!(header_limit("4k") < 4096 && header_limit("32k") > 16 << 10);
+    assert!(header_limit("2k") < 2048 && header_limit("6k") > 4096);
 }
 
 #[test]

@@ -170,6 +170,8 @@ impl ContextBuilder {
 
     fn defaults(&self, settings: &Settings) -> Vec<(&'static str, &'static str)> {
         let mut defaults = vec![("KEEPALIVE_INTERVAL", "2s"), ("CM_REUSEADDR", "y")];
+        // A round that stops at 128 endpoints leaves a cursor that closing the next can make dangle.
+        defaults.push(("KEEPALIVE_NUM_EPS", "inf"));
         if self.error_mode == ErrorMode::Peer && !self.stock_peers {
             defaults.push(("MM_ERROR_HANDLING", "y"));
         }
@@ -233,6 +235,7 @@ impl ContextBuilder {
                 stock_peers: self.stock_peers,
                 shm_error_handling: settings.is_on("MM_ERROR_HANDLING"),
                 new_protocols: settings.is_on("PROTO_ENABLE"),
+                segment_size: settings.size("SEG_SIZE").unwrap_or(8192),
                 memory_types: attributes.memory_types,
             },
             // SAFETY: the context was just made.

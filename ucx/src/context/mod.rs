@@ -56,6 +56,8 @@ pub(crate) struct Profile {
     pub(crate) shm_error_handling: bool,
     /// Whether UCX uses its second protocol engine, which has no atomics in peer error mode.
     pub(crate) new_protocols: bool,
+    /// The size of UCP's own buffers.
+    pub(crate) segment_size: usize,
     memory_types: u64,
 }
 

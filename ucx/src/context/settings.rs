@@ -72,6 +72,14 @@ impl Settings {
         ["y", "yes", "on", "1"].iter().any(|yes| value.eq_ignore_ascii_case(yes))
     }
 
+    /// One of UCP's sizes, which UCX prints as `8K`.
+    pub(super) fn size(&self, name: &str) -> Option<usize> {
+        let value = self.of_ucp(name)?;
+        let digits = value.trim_end_matches(char::is_alphabetic);
+        let unit = ["", "K", "M", "G"].iter().position(|&unit| unit == &value[digits.len()..])?;
+        digits.parse::<usize>().ok()?.checked_mul(1 << (10 * unit))
+    }
+
     /// The value in effect, if `name` is a setting of UCP itself.
     fn of_ucp(&self, name: &str) -> Option<String> {
         self.all_of_ucp().remove(name)

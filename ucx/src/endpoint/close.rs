@@ -308,6 +308,9 @@ impl EndpointState {
         // address the peer's own endpoint shares the lanes, so only a failure takes them away.
         let force = self.has_failure_detection()
             && (self.failure.get().is_some() || self.peer_addr.is_some());
+        if force || self.closing.ucx_has_failed.get() {
+            self.let_ucx_move_on();
+        }
         self.cancel_receives();
         let handle = self.forget_handle();
         self.core().extension::<Table>().remove(handle);
@@ -318,6 +321,22 @@ impl EndpointState {
             // SAFETY: the handle was valid until now, and nothing has it any more.
             unsafe { sys::ucp_ep_close_nbx(handle, params.as_ptr()) }
         });
+    }
+
+    /// UCX frees an endpoint while two things may still point to it, and crashes on the next progress:
+    ///
+    /// - A flush that met wireup or a full lane, and is to resume on the next progress. Any progress
+    ///   that finds work can schedule that, so this waits for a lull.
+    /// - The keepalive's cursor, if the endpoint is still connecting. It moves every 32nd progress.
+    fn let_ucx_move_on(&self) {
+        let at_least = if self.was_open.get() { 0 } else { 40 };
+        let mut idle_in_a_row = 0;
+        for count in 0..at_least + 32 {
+            idle_in_a_row = if self.core().progress_ucx() { 0 } else { idle_in_a_row + 1 };
+            if count >= at_least && idle_in_a_row >= 3 {
+                break;
+            }
+        }
     }
 
     /// Lets go of all that refers to UCX's endpoint, and returns its handle.

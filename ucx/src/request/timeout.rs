@@ -44,6 +44,16 @@ impl<R> TimedOut<R> {
         TimedOut { request: Some(request), home: Some(thread::current().id()), waited }
     }
 
+    /// [`new`](Self::new) or [`new_local`](Self::new_local), for code that is generic over `M`.
+    ///
+    /// # Safety
+    ///
+    /// If `M` is [`Shared`](crate::Shared), `R` must be `Send`.
+    pub unsafe fn new_for<M: Threading>(request: R, waited: Duration) -> Self {
+        let home = (!M::SHARED).then(|| thread::current().id());
+        TimedOut { request: Some(request), home, waited }
+    }
+
     /// The request, to wait for again or to cancel.
     ///
     /// # Panics
@@ -61,12 +71,8 @@ impl<R> TimedOut<R> {
 
 impl<O: Operation<M>, M: Threading> TimedOut<Request<O, M>> {
     pub(super) fn of(request: Request<O, M>, waited: Duration) -> Self {
-        // A shared worker's requests are all `Send`.
-        TimedOut {
-            request: Some(request),
-            home: (!M::SHARED).then(|| thread::current().id()),
-            waited,
-        }
+        // SAFETY: a shared worker's requests are all `Send`.
+        unsafe { TimedOut::new_for::<M>(request, waited) }
     }
 }
 

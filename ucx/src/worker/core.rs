@@ -120,7 +120,8 @@ impl Core {
             listed_wakers: RefCell::default(),
             profile,
             client_id,
-            max_am_header: attributes.max_am_header,
+            // UCX reports the transport's limit, but packs the header into a segment of its own.
+            max_am_header: attributes.max_am_header.min(profile.segment_size.saturating_sub(64)),
             last_id: Cell::new(0),
             scheduled: RefCell::default(),
             extensions: RefCell::default(),

@@ -32,6 +32,21 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Futures that we poll ourselves must not draw on the budget of a tokio task further up the stack:
+/// once it is spent, tokio holds their wakes back until that task yields, which a wait never does.
+fn without_budget<T>(body: impl FnOnce() -> T) -> T {
+    #[cfg(feature = "tokio")]
+    {
+        let call = pin!(tokio::task::coop::unconstrained(async { body() }));
+        match call.poll(&mut task::Context::from_waker(Waker::noop())) {
+            Poll::Ready(output) => output,
+            Poll::Pending => unreachable!("the call awaits nothing"),
+        }
+    }
+    #[cfg(not(feature = "tokio"))]
+    body()
+}
+
 /// The tasks that are due. Any thread may add to it.
 pub(super) struct RunQueue {
     due: Mutex<VecDeque<Arc<TaskCell>>>,
@@ -74,7 +89,7 @@ impl RunQueue {
             }
         }
         let _restore = Restore(DRIVING.replace(self));
-        body()
+        without_budget(body)
     }
 
     /// Runs `wake_tasks`, then polls the tasks that are due. Call it with the worker unlocked, and
