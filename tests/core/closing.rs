@@ -159,3 +159,29 @@ fn a_hold_keeps_the_endpoint_open_and_a_watch_sees_it_close() {
         |_| {},
     );
 }
+
+#[test]
+fn a_receive_that_abort_ends_in_mid_message_writes_no_more() {
+    const SIZE: usize = 32 << 20;
+    pairs(
+        Setup::all(),
+        |side| {
+            let (endpoint, region) = (side.endpoint(), side.worker.context().expose(SIZE).unwrap());
+            let receive = side.worker.tag_recv(1, region.clone());
+            while region.read_vec(0, 1).unwrap() == [0] {
+                side.worker.progress();
+            }
+            endpoint.abort();
+            // Older UCX never ends such a receive, and then it keeps the buffer.
+            if let Ok(ended) = receive.wait_timeout(5 * MOMENT) {
+                drop(ended);
+                region.write(0, &vec![0xEE; SIZE]).unwrap();
+                side.worker.sleep(3 * MOMENT).wait();
+                assert!(region.read_vec(0, SIZE).unwrap() == vec![0xEE; SIZE]);
+            } else {
+                assert!(ucx::Version::loaded() < ucx::Version::new(1, 20, 0));
+            }
+        },
+        |side| drop(side.endpoint().tag_send(1, vec![1; SIZE])),
+    );
+}

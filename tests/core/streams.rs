@@ -152,3 +152,45 @@ fn owned_buffers_carry_every_size() {
         },
     );
 }
+
+#[test]
+fn a_pending_receive_sees_the_end_of_the_stream() {
+    pairs(
+        Setup::all(),
+        |side| {
+            let receive = side.endpoint().stream_recv(vec![0; 8]);
+            assert_error(side.endpoint().stream_recv(vec![0; 8]).wait(), ErrorKind::InUse, &[]);
+            side.sync();
+            assert_eq!(receive.wait().unwrap().0, 0);
+        },
+        |side| {
+            side.sync();
+            side.endpoint().stream().unwrap().finish().unwrap();
+        },
+    );
+}
+
+#[test]
+fn either_side_can_end_its_stream_the_moment_it_is_connected() {
+    let _deadline = ucx_test_support::deadline(120);
+    let finish_then_read = |endpoint: ucx::Result<ucx::Endpoint>| {
+        let mut stream = endpoint.unwrap().stream().unwrap();
+        stream.finish().unwrap();
+        assert_eq!(Read::read(&mut stream, &mut [0]).unwrap(), 0);
+        stream.endpoint().close().wait().unwrap();
+    };
+    for (transports, id) in
+        [("tcp", None), ("tcp", Some(7)), ("shm,tcp", None), ("shm,tcp", Some(7))]
+    {
+        let context = ucx_test_support::loopback().transports(transports).build().unwrap();
+        let listener = context.worker().unwrap().listen("127.0.0.1:0").unwrap();
+        let (address, builder) = (listener.local_addr(), context.worker_builder());
+        let client = std::thread::spawn(move || {
+            let worker =
+                id.into_iter().fold(builder, ucx::WorkerBuilder::client_id).build().unwrap();
+            (0..10).for_each(|_| finish_then_read(worker.connect(address).wait()));
+        });
+        (0..10).for_each(|_| finish_then_read(listener.accept().wait()));
+        client.join().unwrap();
+    }
+}

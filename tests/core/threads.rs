@@ -197,3 +197,28 @@ fn racing_a_post_against_close_ends_each_operation_once() {
         },
     );
 }
+
+#[test]
+fn a_destructor_may_block_on_the_worker_and_block_on_may_wake_its_tasks() {
+    struct Blocks(ucx::Worker<Shared>, std::sync::mpsc::Sender<()>);
+
+    impl Drop for Blocks {
+        fn drop(&mut self) {
+            self.0.sleep(Duration::from_millis(20)).wait();
+            self.1.send(()).unwrap();
+        }
+    }
+    let _deadline = deadline(60);
+    let worker =
+        loopback().set("KEEPALIVE_INTERVAL", "inf").build().unwrap().shared_worker().unwrap();
+    let ((done, dropped), (wake, woken)) =
+        (std::sync::mpsc::channel(), futures::channel::oneshot::channel());
+    let blocks = Blocks(worker.clone(), done);
+    let _task = worker.spawn(async move {
+        woken.await.unwrap();
+        drop(blocks);
+    });
+    thread::sleep(crate::MOMENT);
+    worker.block_on(async { wake.send(()) }).unwrap();
+    dropped.recv_timeout(SOON).unwrap();
+}

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use ucx_sys as sys;
 
-use super::state::{EndpointState, Phase, Role, decrement};
+use super::state::{EndpointState, PeerKind, Phase, Role, decrement};
 use super::table::Table;
 use super::{Endpoint, control, watch};
 use crate::context::ErrorMode;
@@ -26,9 +26,6 @@ use crate::worker::timers::{Action, TimerId, deadline_after};
 use crate::worker::wait_list::Ticket;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// A server's hello may trail its acceptance. A client that closes at once waits this long for it.
-const HELLO_GRACE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(crate) struct Closing {
@@ -83,7 +80,8 @@ impl<M: Threading> Endpoint<M> {
 
     /// Ends when the endpoint has, and gives the reason: [`Closed`](ErrorKind::Closed) after a
     /// close on either side, otherwise usually [`PeerLost`](ErrorKind::PeerLost). Messages that the
-    /// peer sent before a graceful close have arrived by then.
+    /// peer sent before a graceful close have arrived by then. By worker address the peer's
+    /// endpoint is a separate one, so its close shows here only once its worker is gone.
     ///
     /// It does not keep the endpoint open. Cancel-safe.
     pub fn closed(&self) -> Request<Closed, M> {
@@ -113,24 +111,11 @@ impl EndpointState {
             Phase::Open => {
                 self.enter(Phase::Draining);
                 self.set_deadline(timeout);
-                if let Some(until) = self.awaits_hello() {
-                    self.core().timers.insert(
-                        self.core(),
-                        TimerId::new(self.core(), until),
-                        Action::Run(self.clone()),
-                    );
-                }
                 self.advance();
             }
             Phase::Draining | Phase::Confirming => self.set_deadline(timeout),
             Phase::Finished | Phase::Releasing | Phase::Released => {}
         }
-    }
-
-    fn awaits_hello(&self) -> Option<Instant> {
-        let may_come =
-            self.is_client && self.peer.get().is_none() && !self.core().profile.stock_peers;
-        Some(self.created + HELLO_GRACE).filter(|&until| may_come && Instant::now() < until)
     }
 
     pub(super) fn transfer_completed(self: &Rc<Self>, result: &Result<()>) {
@@ -177,15 +162,11 @@ impl EndpointState {
     pub(crate) fn advance(self: &Rc<Self>) {
         let is_idle = self.closing.steps.get() == 0;
         match self.phase.get() {
-            Phase::Connecting if is_idle => {
+            Phase::Connecting if is_idle && !self.awaits_hello() => {
                 self.clear_deadline();
                 self.enter(Phase::Open);
             }
-            Phase::Draining
-                if is_idle && self.in_flight.get() == 0 && self.awaits_hello().is_none() =>
-            {
-                self.confirm()
-            }
+            Phase::Draining if is_idle && self.in_flight.get() == 0 => self.confirm(),
             Phase::Confirming if is_idle && self.closing.holds.get() == 0 => {
                 self.ledger.confirm_all();
                 self.enter(Phase::Finished);
@@ -239,7 +220,7 @@ impl EndpointState {
             // By worker address it may still be waiting for an answer that we will not stay to give.
             return self.peer_addr.is_none();
         }
-        if self.peer.get().is_some() {
+        if self.kind_of_peer.get() == PeerKind::Ours {
             // By worker address, a peer that only serves RMA need not be making progress.
             return self.peer_addr.is_some()
                 || self.sent_messages.get()
@@ -343,7 +324,7 @@ impl EndpointState {
     pub(super) fn forget_handle(&self) -> sys::ucp_ep_h {
         self.stream.borrow_mut().release_checkpoints(self.core());
         if self.stream.borrow().is_open {
-            decrement(&self.core().extension::<Table>().streams);
+            self.core().extension::<Table>().remove_stream_reader();
         }
         watch::announce(self);
         self.phase.set(Phase::Releasing);

@@ -3,11 +3,11 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::rc::Rc;
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ucx_sys as sys;
 
-use super::state::{EndpointState, Lease, Phase};
+use super::state::{EndpointState, Lease, PeerKind, Phase};
 use super::table::{Table, on_failure};
 use super::{Endpoint, RawSocketAddr, control, resolve};
 use crate::context::ErrorMode;
@@ -18,9 +18,13 @@ use crate::worker::address::Address;
 use crate::worker::core::Core;
 use crate::worker::lock::Locked;
 use crate::worker::threading::Threading;
+use crate::worker::timers::{Action, TimerId};
 use crate::worker::wait_list::Ticket;
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A hello may trail the end of the handshake. Only a peer on plain UCX makes this run out.
+const HELLO_GRACE: Duration = Duration::from_millis(200);
 
 impl<M: Threading> Worker<M> {
     /// Connects to a listener: [`connect_timeout`](Self::connect_timeout) with 10 seconds.
@@ -52,8 +56,12 @@ impl<M: Threading> Worker<M> {
             // SAFETY: the parameters point into `raw`.
             let state = unsafe { create(&core, params, Some(address), true) }?;
             // An id of the user's own takes the place of the one that invites the server's hello.
-            let greets = core.client_id.is_some() && !core.profile.stock_peers;
-            Ok(Request::pending(self, Connect::new(state.handshake(greets, timeout))))
+            let kind = match (core.profile.stock_peers, core.client_id) {
+                (true, _) => PeerKind::Plain,
+                (false, Some(_)) => PeerKind::Ours,
+                (false, None) => PeerKind::Unknown(None),
+            };
+            Ok(Request::pending(self, Connect::new(state.handshake(kind, timeout))))
         });
         started.unwrap_or_else(|error| Request::ready(Err(error)))
     }
@@ -73,6 +81,7 @@ impl<M: Threading> Worker<M> {
         // SAFETY: the address is whole: it passed its checksum, or the caller of `from_raw` said so.
         let state = unsafe { create(&core, params, None, false) }?;
         state.peer.set(address.origin());
+        state.kind_of_peer.set(address.origin().map_or(PeerKind::Plain, |_| PeerKind::Ours));
         state.enter(Phase::Open);
         Ok(Endpoint::new(self, &state))
     }
@@ -132,15 +141,21 @@ pub(crate) unsafe fn accept(
     };
     // SAFETY: the caller's promise.
     let state = unsafe { create(core, params, Some(from), false) }?;
-    Ok(state.handshake(client_id == control::ANONYMOUS_CLIENT, DEFAULT_TIMEOUT))
+    let kind = match client_id {
+        control::ANONYMOUS_CLIENT => PeerKind::Ours,
+        1.. if !core.profile.stock_peers => PeerKind::Unknown(None),
+        _ => PeerKind::Plain,
+    };
+    Ok(state.handshake(kind, DEFAULT_TIMEOUT))
 }
 
 impl EndpointState {
     /// A flush on a new socket connection ends when both sides have set it up.
-    fn handshake(self: &Rc<Self>, greets: bool, timeout: Duration) -> Lease {
+    fn handshake(self: &Rc<Self>, kind: PeerKind, timeout: Duration) -> Lease {
         let lease = Lease::new(self);
         self.set_deadline(timeout);
-        if greets {
+        self.kind_of_peer.set(kind);
+        if kind == PeerKind::Ours {
             self.has_greeted.set(true);
             control::say_hello(self);
         }
@@ -151,6 +166,20 @@ impl EndpointState {
             });
         }
         lease
+    }
+
+    /// Whether a connection that is set up should wait a little longer to learn what its peer is.
+    pub(super) fn awaits_hello(self: &Rc<Self>) -> bool {
+        match self.kind_of_peer.get() {
+            PeerKind::Unknown(Some(until)) => Instant::now() < until,
+            PeerKind::Unknown(None) => {
+                let (core, until) = (self.core(), Instant::now() + HELLO_GRACE);
+                self.kind_of_peer.set(PeerKind::Unknown(Some(until)));
+                core.timers.insert(core, TimerId::new(core, until), Action::Run(self.clone()));
+                true
+            }
+            PeerKind::Ours | PeerKind::Plain => false,
+        }
     }
 
     /// Whether a finished handshake gives the user an endpoint. A client may have sent its messages

@@ -20,7 +20,7 @@ use std::rc::Rc;
 
 use ucx_sys as sys;
 
-use super::state::{EndpointState, Phase, Role};
+use super::state::{EndpointState, PeerKind, Phase, Role};
 use super::table::Table;
 use crate::context::Features;
 use crate::error::Result;
@@ -77,7 +77,7 @@ pub(super) fn say_goodbye(state: &Rc<EndpointState>) {
 /// Sends a stream's marker, if the peer would understand it.
 pub(crate) fn send_marker(state: &Rc<EndpointState>, kind: u8) -> Result<Started> {
     state.ready_for(Features::STREAM)?;
-    if state.peer.get().is_none() {
+    if state.kind_of_peer.get() != PeerKind::Ours {
         return Ok(Started::Done(Default::default()));
     }
     // A close must not wait for a checkpoint, which the peer holds until its user reads.
@@ -120,6 +120,7 @@ pub(crate) unsafe extern "C" fn on_message(
         HELLO => {
             if let Some(&origin) = header[1..].first_chunk() {
                 state.peer.set(Some(Origin::decode(origin)));
+                state.kind_of_peer.set(PeerKind::Ours);
                 core.schedule(Rc::new(Greet(state)));
             }
         }

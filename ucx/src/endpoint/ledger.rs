@@ -22,7 +22,7 @@ pub(crate) struct Ledger {
     /// How many operations did not complete at once; each is numbered by this count.
     numbered: Cell<u64>,
     pending: Cell<usize>,
-    /// The first failure that no flush has reported.
+    /// The first failure that no flush has covered yet.
     unreported: Cell<Option<Error>>,
     flushes: RefCell<Vec<Flush>>,
 }
@@ -36,6 +36,8 @@ struct Flush {
     writes: u64,
     /// Set once UCX has been asked; it names the flush in its slot's note.
     asked: Option<u64>,
+    /// The first failure among the operations that it covers.
+    failure: Option<Error>,
 }
 
 impl Ledger {
@@ -85,6 +87,7 @@ impl EndpointState {
             waiting_for: ledger.pending.get(),
             writes: ledger.writes.get(),
             asked: None,
+            failure: ledger.unreported.take(),
         };
         increment(&self.in_flight);
         if flush.waiting_for == 0 {
@@ -96,13 +99,16 @@ impl EndpointState {
 
     pub(super) fn rma_completed(self: &Rc<Self>, number: u64, result: &Result<()>) {
         decrement(&self.ledger.pending);
-        if let Err(error) = result {
-            self.ledger.record_failure(error);
-        }
+        let (failure, mut is_covered) = (result.as_ref().err(), false);
         for flush in
             self.ledger.flushes.borrow_mut().iter_mut().filter(|flush| number < flush.before)
         {
             flush.waiting_for -= 1;
+            flush.failure = flush.failure.take().or_else(|| failure.cloned());
+            is_covered = true;
+        }
+        if let Some(error) = failure.filter(|_| !is_covered) {
+            self.ledger.record_failure(error);
         }
         while let Some(flush) =
             self.take_flush(|flush| flush.waiting_for == 0 && flush.asked.is_none())
@@ -154,7 +160,7 @@ impl EndpointState {
         if result.is_ok() {
             ledger.confirmed_writes.set(ledger.confirmed_writes.get().max(flush.writes));
         }
-        flush.whole.end_part(result.and(ledger.unreported.take().map_or(Ok(()), Err)));
+        flush.whole.end_part(flush.failure.map_or(result, Err));
         decrement(&self.in_flight);
         self.transfer_completed(&Ok(()));
     }

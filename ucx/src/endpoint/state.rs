@@ -42,6 +42,15 @@ pub(crate) enum Phase {
     Released,
 }
 
+/// Whether the peer is this crate, and so understands control messages.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum PeerKind {
+    Ours,
+    /// If it is ours, its hello is on the way. The time is when to stop waiting, once that is set.
+    Unknown(Option<Instant>),
+    Plain,
+}
+
 /// What an operation is to its endpoint. It travels as the slot's note.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
@@ -98,12 +107,12 @@ pub(crate) struct EndpointState {
     /// The first error, other than our own graceful close.
     pub(crate) failure: OnceCell<Error>,
     pub(crate) peer_addr: Option<SocketAddr>,
-    /// Known once the peer has shown that it is this crate, and so understands control messages.
+    /// Known from the peer's address or hello.
     pub(crate) peer: Cell<Option<Origin>>,
     pub(super) is_client: bool,
     pub(super) has_greeted: Cell<bool>,
     pub(super) was_open: Cell<bool>,
-    pub(super) created: Instant,
+    pub(super) kind_of_peer: Cell<PeerKind>,
     /// Handles and pending requests. The endpoint closes when none is left.
     users: Cell<usize>,
     /// Sends and RMA that UCX has not finished.
@@ -137,7 +146,7 @@ impl EndpointState {
             is_client,
             has_greeted: Cell::new(false),
             was_open: Cell::new(false),
-            created: Instant::now(),
+            kind_of_peer: Cell::new(PeerKind::Plain),
             users: Cell::new(0),
             in_flight: Cell::new(0),
             receives: Cell::new(0),

@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
-use std::io::Read;
 
 use ucx_sys as sys;
 
-use super::state::EndpointState;
+use super::state::{EndpointState, Phase};
 use super::table::Table;
 use crate::context::Features;
+use crate::error::Result;
 use crate::worker::core::Core;
 
 #[derive(Default)]
@@ -22,21 +22,34 @@ pub(crate) struct StreamBuffer {
     pub(crate) has_ended: bool,
     /// Whether a [`Stream`](crate::Stream) reads from here.
     pub(crate) is_open: bool,
+    /// Whether a [`stream_recv`](crate::Endpoint::stream_recv) waits here.
+    pub(crate) has_receive: bool,
 }
 
 impl StreamBuffer {
+    fn is_wanted(&self) -> bool {
+        self.is_open || self.has_receive
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.bytes.len()
     }
 
     /// Moves bytes into `into`, and returns how many.
-    pub(crate) fn read(&mut self, core: &Core, mut into: &mut [u8]) -> usize {
-        let wanted = into.len();
-        // The ring gives its two halves in two reads.
-        while let Ok(count @ 1..) = self.bytes.read(into) {
-            into = &mut into[count..];
+    ///
+    /// # Safety
+    ///
+    /// `into` must be writable host memory.
+    unsafe fn read(&mut self, core: &Core, into: *mut [u8]) -> usize {
+        let count = into.len().min(self.bytes.len());
+        let (front, back) = self.bytes.as_slices();
+        let first = count.min(front.len());
+        // SAFETY: the two halves of the ring give `count` bytes in all, which `into` has room for.
+        unsafe {
+            into.cast::<u8>().copy_from(front.as_ptr(), first);
+            into.cast::<u8>().add(first).copy_from(back.as_ptr(), count - first);
         }
-        let count = wanted - into.len();
+        self.bytes.drain(..count);
         self.position += count as u64;
         self.answer_checkpoints(core, self.position);
         count
@@ -72,6 +85,26 @@ impl StreamBuffer {
 }
 
 impl EndpointState {
+    /// Whether a read would not have to wait.
+    pub(crate) fn is_readable(&self) -> bool {
+        let waiting = self.stream.borrow();
+        waiting.len() > 0 || waiting.has_ended || self.phase.get() >= Phase::Finished
+    }
+
+    /// Gives waiting bytes, or else 0 at the end of the stream, or else the endpoint's error.
+    ///
+    /// # Safety
+    ///
+    /// `into` must be writable host memory.
+    pub(crate) unsafe fn read_stream(&self, into: *mut [u8]) -> Result<usize> {
+        let mut waiting = self.stream.borrow_mut();
+        // SAFETY: the caller's promise.
+        match (unsafe { waiting.read(self.core(), into) }, self.error()) {
+            (0, Some(error)) if !waiting.has_ended && !into.is_empty() => Err(error),
+            (count, _) => Ok(count),
+        }
+    }
+
     /// Moves the stream data that UCX holds for this endpoint into its buffer.
     pub(crate) fn collect_stream_data(&self) {
         if self.handle().is_null() || !self.core().profile.features.contains(Features::STREAM) {
@@ -104,7 +137,7 @@ pub(super) fn collect_arrivals(core: &Core, table: &Table) {
         (sys::ucp_stream_worker_poll(core.handle(), ready.as_mut_ptr(), 1, 0) == 1)
             .then(|| (*ready.as_ptr()).ep)
     } {
-        if let Some(state) = table.find(handle).filter(|state| state.stream.borrow().is_open) {
+        if let Some(state) = table.find(handle).filter(|state| state.stream.borrow().is_wanted()) {
             state.collect_stream_data();
         }
     }

@@ -26,11 +26,20 @@ pub(crate) struct Table {
     losses: RefCell<Vec<(EndpointId, Error)>>,
     /// Woken when a client arrives at any listener, or a handshake ends.
     pub(crate) arrivals: WaitList,
-    /// How many endpoints have a [`Stream`](crate::Stream).
-    pub(crate) streams: Cell<usize>,
+    /// How many streams and stream receives want the data that arrives.
+    streams: Cell<usize>,
 }
 
 impl Table {
+    pub(crate) fn add_stream_reader(&self, core: &Core) {
+        self.streams.set(self.streams.get() + 1);
+        core.start_watching();
+    }
+
+    pub(crate) fn remove_stream_reader(&self) {
+        self.streams.set(self.streams.get() - 1);
+    }
+
     pub(crate) fn find(&self, handle: sys::ucp_ep_h) -> Option<Rc<EndpointState>> {
         self.open.borrow().get(&handle).cloned()
     }

@@ -23,8 +23,8 @@ use crate::worker::threading::{Local, Threading};
 impl<M: Threading> Endpoint<M> {
     /// Makes a region of this endpoint's peer accessible.
     ///
-    /// A descriptor from another context is refused, except where the peer is on plain UCX and
-    /// cannot be told from another.
+    /// A descriptor from another context is refused, if the peer is known. One on plain UCX never
+    /// is, and a client becomes so a round trip after it is accepted.
     pub fn attach(&self, descriptor: &Descriptor) -> Result<RemoteRegion<M>> {
         let key = self.inner.with(|state, core| {
             let endpoint = state.ready_for(Features::empty())?;

@@ -1,19 +1,26 @@
 //! UCX's byte stream, with owned buffers. [`Stream`](crate::Stream) puts the I/O traits on top.
 
+use std::rc::Rc;
+use std::task::Waker;
+
 use ucx_sys as sys;
 
 use crate::buffer::{Buffer, BufferMut, MemoryType};
 use crate::context::Features;
 use crate::endpoint::Endpoint;
-use crate::endpoint::state::Role;
+use crate::endpoint::state::{EndpointState, Lease, Role};
+use crate::endpoint::table::Table;
 use crate::error::{BufferError, Error, ErrorKind, Result};
-use crate::request::Request;
 use crate::request::data::{Data, Layout, Parts};
-use crate::request::posted::{Started, Transfer, posted};
+use crate::request::posted::{Started, Transfer};
+use crate::request::{Operation, Request, opaque_debug};
+use crate::worker::Worker;
 use crate::worker::core::Core;
+use crate::worker::lock::Locked;
 use crate::worker::params::Params;
-use crate::worker::slots::{Outcome, failure};
+use crate::worker::slots::{Outcome, SlotRef};
 use crate::worker::threading::Threading;
+use crate::worker::wait_list::Ticket;
 
 impl<M: Threading> Endpoint<M> {
     /// Appends `buffer`'s contents to the endpoint's byte stream, and gives the buffer back once it
@@ -33,43 +40,37 @@ impl<M: Threading> Endpoint<M> {
     /// Receives the stream's next bytes into `buffer`'s space, and gives their number with the
     /// buffer. It is 0 only for an empty space, or once the peer has ended the stream.
     ///
-    /// It is an error after [`stream`](Self::stream), which takes all that arrives.
+    /// Only one can be pending, and none after [`stream`](Self::stream), which takes all that
+    /// arrives. A receive into GPU memory that is already pending sees the end as an error, once
+    /// the endpoint has ended.
     ///
-    /// Cancel-safe through `&mut`. A dropped request still takes its bytes from the stream.
+    /// Cancel-safe, except that a dropped receive into GPU memory still takes its bytes.
     pub fn stream_recv<B: BufferMut>(&self, mut buffer: B) -> Request<StreamRecv<B>, M> {
-        self.worker().post(Data::space(&mut buffer), buffer, |core, data| {
-            let state = self.inner.get(core);
-            core.profile.check_features(Features::STREAM)?;
-            let mut waiting = state.stream.borrow_mut();
-            if waiting.is_open {
-                return Err(Error::new(
-                    ErrorKind::InUse,
-                    "this endpoint has a Stream: read from that",
-                ));
-            }
-            if waiting.len() > 0 || waiting.has_ended || data.len() == 0 {
-                return copy_out(core, &mut waiting, data)
-                    .map(|len| Started::Done(Outcome { len, tag: 0 }));
-            }
-            drop(waiting);
-            let endpoint = state.ready_for(Features::STREAM)?;
-            let mut params = Params::receive(core.slots.next());
-            let (start, count) = data.describe(core, &mut params)?;
-            let mut len = 0;
-            // SAFETY: the endpoint is open, and the request or its slot owns the buffer to the end.
-            let returned = unsafe {
-                sys::ucp_stream_recv_nbx(endpoint, start, count, &mut len, params.as_ptr())
-            };
-            let take_slot = || {
-                let slot = core.slots.take_for_receive(core, std::ptr::null_mut());
-                state.track(slot, Role::Background, (**state).clone());
-                slot
-            };
-            Ok(match Started::read(returned, take_slot, |status| state.explain(failure(status)))? {
-                Started::Done(_) => Started::Done(Outcome { len, tag: 0 }),
-                pending => pending,
+        let source = Data::space(&mut buffer).and_then(|data| {
+            self.inner.with(|state, core| {
+                core.profile.check_features(Features::STREAM)?;
+                if state.stream.borrow().is_open || state.stream.borrow().has_receive {
+                    return Err(Error::new(
+                        ErrorKind::InUse,
+                        "this endpoint's stream has a reader already: use that",
+                    ));
+                }
+                if data.memory_type != MemoryType::Host {
+                    return receive_in_ucx(state, data).map(|started| match started {
+                        Started::Done(outcome) => Source::Done(outcome.len),
+                        Started::Pending(slot) => Source::Ucx(slot),
+                    });
+                }
+                state.stream.borrow_mut().has_receive = true;
+                state.collect_stream_data();
+                core.extension::<Table>().add_stream_reader(core);
+                Ok(Source::Buffer(state.clone(), Ticket::default(), data))
             })
-        })
+        });
+        match source {
+            Ok(source) => Request::pending(self.worker(), StreamRecv { source, buffer }),
+            Err(error) => Request::ready(received(buffer, Err(error))),
+        }
     }
 
     fn send_to_stream<B: Send + 'static>(
@@ -92,32 +93,109 @@ impl<M: Threading> Endpoint<M> {
     }
 }
 
-/// Gives out bytes that were taken from UCX to save them from the peer's close.
-fn copy_out(
-    core: &Core,
-    waiting: &mut crate::endpoint::stream_buffer::StreamBuffer,
-    data: Data,
-) -> Result<usize> {
-    let mut bytes = vec![0; waiting.len().min(data.len())];
-    if data.memory_type != MemoryType::Host && !bytes.is_empty() {
-        let message = "the peer uses a Stream or has closed, so its bytes are in host memory: receive them into a host buffer";
-        return Err(Error::new(ErrorKind::Unsupported, message));
+/// The CPU cannot copy to a GPU, so UCX must.
+fn receive_in_ucx(state: &Rc<EndpointState>, data: Data) -> Result<Started> {
+    let (core, mut len) = (state.core(), 0);
+    if state.stream.borrow().len() > 0 {
+        let why =
+            "the stream's next bytes are in host memory already: receive them into a host buffer";
+        return Err(Error::new(ErrorKind::Unsupported, why));
     }
-    waiting.read(core, &mut bytes);
-    // SAFETY: the buffer's space is host memory of at least that size.
-    unsafe { crate::memory::shared_bytes::copy(bytes.as_ptr(), data.bytes.cast(), bytes.len()) };
-    Ok(bytes.len())
+    if state.stream.borrow().has_ended {
+        return Ok(Started::Done(Outcome::default()));
+    }
+    let endpoint = state.ready_for(Features::STREAM)?;
+    let mut params = Params::receive(core.slots.next());
+    let (start, count) = data.describe(core, &mut params)?;
+    // SAFETY: the endpoint is open, and the request or its slot owns the buffer to the end.
+    let returned =
+        unsafe { sys::ucp_stream_recv_nbx(endpoint, start, count, &mut len, params.as_ptr()) };
+    Ok(match state.started(returned, Role::Background)? {
+        Started::Done(_) => Started::Done(Outcome { len, tag: 0 }),
+        pending => pending,
+    })
 }
 
-posted! {
-    /// See [`Endpoint::stream_recv`].
-    StreamRecv<B: BufferMut>(B) -> Result<(usize, B), BufferError<B>>,
-    |mut buffer, outcome, result| match result {
-        Ok(()) => {
+fn received<B: BufferMut>(
+    mut buffer: B,
+    result: Result<usize>,
+) -> Result<(usize, B), BufferError<B>> {
+    match result {
+        Ok(len) => {
             // SAFETY: that many bytes of the space were written.
-            unsafe { buffer.set_filled(outcome.len) };
-            Ok((outcome.len, buffer))
+            unsafe { buffer.set_filled(len) };
+            Ok((len, buffer))
         }
         Err(error) => Err(BufferError::new(error, buffer)),
     }
+}
+
+/// See [`Endpoint::stream_recv`].
+pub struct StreamRecv<B> {
+    source: Source,
+    buffer: B,
+}
+opaque_debug!(StreamRecv<B>);
+
+enum Source {
+    /// The endpoint's own buffer, so that the end of the stream can end the wait. UCX's receive
+    /// cannot be cancelled.
+    Buffer(Lease, Ticket, Data),
+    Ucx(SlotRef),
+    Done(usize),
+}
+
+impl<B: BufferMut, M: Threading> Operation<M> for StreamRecv<B> {
+    type Output = Result<(usize, B), BufferError<B>>;
+
+    fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
+        match &mut self.source {
+            Source::Buffer(state, ticket, data) => {
+                state.waiters.poll(core, ticket, waker, || data.len() == 0 || state.is_readable())
+            }
+            Source::Ucx(slot) => slot.poll(core, waker),
+            Source::Done(_) => true,
+        }
+    }
+
+    fn finish(self, _: &Worker<M>, core: Locked<'_>) -> Self::Output {
+        let result = match self.source {
+            Source::Buffer(state, ticket, data) => {
+                stop_waiting(&state, &ticket);
+                let is_ready = data.len() == 0 || state.is_readable();
+                // SAFETY: `data` is the space of the buffer, which this operation owns.
+                if is_ready {
+                    unsafe { state.read_stream(data.bytes) }
+                } else {
+                    Err(Error::cancelled())
+                }
+            }
+            Source::Ucx(slot) => {
+                let (outcome, result) = slot.finish(&core);
+                result.map(|()| outcome.len)
+            }
+            Source::Done(len) => Ok(len),
+        };
+        drop(core);
+        received(self.buffer, result)
+    }
+
+    fn cancel(&mut self, core: &Core) -> bool {
+        !matches!(self.source, Source::Ucx(slot) if !slot.poll(core, None))
+    }
+
+    fn abandon(self, core: &Core) {
+        match self.source {
+            Source::Ucx(slot) => return slot.abandon(core, self.buffer),
+            Source::Buffer(state, ticket, _) => stop_waiting(&state, &ticket),
+            Source::Done(_) => {}
+        }
+        core.drop_later(self.buffer);
+    }
+}
+
+fn stop_waiting(state: &EndpointState, ticket: &Ticket) {
+    state.waiters.leave(state.core(), ticket);
+    state.stream.borrow_mut().has_receive = false;
+    state.core().extension::<Table>().remove_stream_reader();
 }

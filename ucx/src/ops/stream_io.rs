@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fmt, future, io};
 
 use crate::context::Features;
-use crate::endpoint::state::{EndpointState, Phase};
+use crate::endpoint::state::EndpointState;
 use crate::endpoint::table::Table;
 use crate::endpoint::{Endpoint, control};
 use crate::error::{Error, ErrorKind, Result};
@@ -35,17 +35,16 @@ impl<M: Threading> Endpoint<M> {
     pub fn stream(&self) -> Result<Stream<M>> {
         self.inner.with(|state, core| {
             core.profile.check_features(Features::STREAM)?;
-            if std::mem::replace(&mut state.stream.borrow_mut().is_open, true) {
+            if state.stream.borrow().is_open || state.stream.borrow().has_receive {
                 return Err(Error::new(
                     ErrorKind::InUse,
-                    "this endpoint's stream was taken already: keep that, or split it",
+                    "this endpoint's stream has a reader already: use that",
                 ));
             }
+            state.stream.borrow_mut().is_open = true;
             state.collect_stream_data();
             if !state.handle().is_null() {
-                let streams = &core.extension::<Table>().streams;
-                streams.set(streams.get() + 1);
-                core.start_watching();
+                core.extension::<Table>().add_stream_reader(core);
             }
             Ok(())
         })?;
@@ -95,7 +94,8 @@ impl<M: Threading> Stream<M> {
         &self.endpoint
     }
 
-    /// Gives each blocking call a deadline, after which it fails as `TimedOut` and has had no effect.
+    /// Gives each blocking call a deadline, after which it fails as `TimedOut`. A read or write
+    /// has then moved nothing, and a [`finish`](Self::finish) goes on.
     pub fn set_timeout(&mut self, timeout: Option<Duration>) {
         self.timeout = timeout;
     }
@@ -129,13 +129,8 @@ impl<M: Threading> Stream<M> {
                 Request::pending(endpoint.worker(), Readable(Rc::clone(state), Ticket::default()))
             })
         }));
-        Poll::Ready(endpoint.inner.with(|state, core| {
-            let mut waiting = state.stream.borrow_mut();
-            match (waiting.read(core, into), state.error()) {
-                (0, Some(error)) if !waiting.has_ended => Err(error),
-                (count, _) => Ok(count),
-            }
-        }))
+        // SAFETY: `into` is an exclusive slice.
+        Poll::Ready(endpoint.inner.with(|state, _| unsafe { state.read_stream(into) }))
     }
 
     fn poll_write_from(&mut self, cx: &mut task::Context<'_>, bytes: &[u8]) -> Poll<Result<usize>> {
@@ -186,15 +181,11 @@ impl<M: Threading> Stream<M> {
         }
         let End::Announcing(marker) = &mut self.end else { return Poll::Ready(Ok(())) };
         let result = ready!(Pin::new(marker).poll(cx));
-        self.end = End::Announced;
         // A peer that has closed gracefully wants no more, so there is nothing left to tell it.
-        Poll::Ready(result.or_else(|error| {
-            if self.endpoint.inner.with(|state, _| state.peer_said_goodbye()) {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        }))
+        let is_told =
+            result.is_ok() || self.endpoint.inner.with(|state, _| state.peer_said_goodbye());
+        self.end = if is_told { End::Announced } else { End::Open };
+        Poll::Ready(if is_told { Ok(()) } else { result })
     }
 
     fn mark(&self, kind: u8) -> Request<Completion, M> {
@@ -288,10 +279,7 @@ impl<M: Threading> Operation<M> for Readable {
 
     fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
         let Readable(state, ticket) = self;
-        state.waiters.poll(core, ticket, waker, || {
-            let waiting = state.stream.borrow();
-            waiting.len() > 0 || waiting.has_ended || state.phase.get() >= Phase::Finished
-        })
+        state.waiters.poll(core, ticket, waker, || state.is_readable())
     }
 
     fn finish(self, _: &Worker<M>, core: Locked<'_>) {

@@ -1,5 +1,7 @@
 //! Access to a core, and the delivery of user code once that access ends.
 
+use std::cell::Cell;
+use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -63,12 +65,14 @@ pub struct Locked<'a> {
     core: &'a Core,
     guard: Option<MutexGuard<'a, ()>>,
     runs_tasks: bool,
+    /// Sharing the guard would share the core's cells.
+    _not_sync: PhantomData<Cell<()>>,
 }
 
 impl<'a> Locked<'a> {
     #[inline]
     pub(crate) fn new(core: &'a Core) -> Self {
-        Locked { core, guard: Some(core.lock.acquire()), runs_tasks: false }
+        Locked { core, guard: Some(core.lock.acquire()), runs_tasks: false, _not_sync: PhantomData }
     }
 
     /// As [`new`](Self::new), for a loop that would otherwise hold the lock nearly always.
@@ -82,7 +86,7 @@ impl<'a> Locked<'a> {
     /// No other thread may have access to `core`.
     #[inline(always)]
     pub(super) unsafe fn unshared(core: &'a Core) -> Self {
-        Locked { core, guard: None, runs_tasks: false }
+        Locked { core, guard: None, runs_tasks: false, _not_sync: PhantomData }
     }
 
     /// Marks the guard of a call that drives the worker, and so polls its tasks afterwards.

@@ -81,14 +81,18 @@ impl RunQueue {
     }
 
     fn while_driving<T>(&self, body: impl FnOnce() -> T) -> T {
-        struct Restore(*const RunQueue);
+        struct Restore<'a>(&'a RunQueue, *const RunQueue);
 
-        impl Drop for Restore {
+        impl Drop for Restore<'_> {
             fn drop(&mut self) {
-                DRIVING.set(self.0);
+                DRIVING.set(self.1);
+                // Tasks that were woken meanwhile counted on this thread.
+                if self.0.has_due() {
+                    self.0.signal();
+                }
             }
         }
-        let _restore = Restore(DRIVING.replace(self));
+        let _restore = Restore(self, DRIVING.replace(self));
         without_budget(body)
     }
 
@@ -102,9 +106,6 @@ impl RunQueue {
             wake_tasks();
             (0..POLLS_IN_A_ROW).map_while(|_| self.pop()).for_each(TaskCell::poll);
         });
-        if self.has_due() {
-            self.signal();
-        }
     }
 
     fn pop(&self) -> Option<Arc<TaskCell>> {
@@ -154,9 +155,11 @@ impl TaskCell {
                     running.as_mut().poll(&mut task::Context::from_waker(&waker)).is_pending()
             });
         }
+        // No other driver may poll it once it has ended.
+        self.is_cancelled.fetch_or(!is_pending, AcqRel);
         drop(future);
-        // The swap orders this against a `Task` that is being dropped and found the cell locked.
-        if self.is_cancelled.fetch_or(!is_pending, AcqRel) || !is_pending {
+        // Reading by a write orders this against a `Task` that is being dropped and found the cell locked.
+        if self.is_cancelled.fetch_or(false, AcqRel) {
             self.empty();
         }
     }
@@ -263,7 +266,7 @@ impl<M: Threading> Worker<M> {
     }
 
     /// Blocks until `future` ends, and drives this worker meanwhile, as [`wait`](crate::Request::wait)
-    /// does for one request.
+    /// does for one request. The future must not block, or the worker's tasks stand still.
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         self.block_on_until(pin!(future), None).expect("there is no deadline")
     }

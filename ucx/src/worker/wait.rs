@@ -9,6 +9,7 @@ use super::Worker;
 use super::core::Core;
 use super::doorbell::wait_readable;
 use super::lock::Locked;
+use super::sleep::NAP;
 use super::threading::Threading;
 
 /// Steps between looks at the clock, which costs as much as a step.
@@ -68,6 +69,18 @@ impl<M: Threading> Worker<M> {
         mut is_ready: impl FnMut(&Core, Option<&Waker>) -> bool,
     ) -> Option<Locked<'_>> {
         let mut core = self.lock().driving();
+        // A waker or destructor that blocks runs on the very thread that a parked one relies on.
+        while core.tasks.is_driven_here() && !is_ready(&core, None) {
+            if has_passed(deadline) {
+                return None;
+            }
+            let is_idle = !core.turn() && core.has_spun_enough();
+            drop(core);
+            if is_idle {
+                thread::sleep(NAP);
+            }
+            core = Locked::after_others(&self.owner.core);
+        }
         if !core.sleep.has_spinner.replace(true) {
             let mut idle_since = None;
             let ready = loop {
