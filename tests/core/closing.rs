@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use ucx::raw::{CloseWatch, EndpointHold};
+use ucx::raw::EndpointHold;
 use ucx::{ErrorKind, TagFilter};
 use ucx_test_support::{Link, Setup, Side, pattern};
 
@@ -142,18 +142,17 @@ fn without_failure_detection_abort_lets_pending_operations_run() {
 }
 
 #[test]
-fn a_hold_keeps_the_endpoint_open_and_a_watch_sees_it_close() {
+fn a_hold_keeps_the_endpoint_open() {
     pairs(
         Setup::all(),
         |side| {
             let endpoint = side.endpoint();
-            let (hold, watch) = (EndpointHold::new(&endpoint).unwrap(), CloseWatch::new(&endpoint));
+            let hold = EndpointHold::new(&endpoint).unwrap();
             let closing =
                 endpoint.close().wait_timeout(MOMENT).expect_err("it is held").into_request();
-            assert!(!watch.has_fired());
             drop(hold);
             closing.wait_timeout(Duration::from_secs(5)).unwrap().unwrap();
-            assert!(watch.has_fired());
+            assert_eq!(endpoint.closed().wait().kind(), ErrorKind::Closed);
             assert_error(EndpointHold::new(&endpoint), ErrorKind::Closed, &[]);
         },
         |_| {},

@@ -129,3 +129,22 @@ fn the_address_and_descriptor_of_a_dead_process_are_errors() {
         }
     }
 }
+
+#[test]
+fn a_peer_killed_before_it_answers_the_handshake_is_noticed() {
+    pairs(
+        Setup::all(),
+        |side| {
+            side.peer().stop();
+            let send = side
+                .endpoint()
+                .tag_send(1, vec![0; LARGE])
+                .wait_timeout(MOMENT)
+                .unwrap_err()
+                .into_request();
+            side.peer().kill();
+            assert_error(send.wait_timeout(NOTICE).unwrap(), ErrorKind::PeerLost, &[]);
+        },
+        |side| drop(side.hear()),
+    );
+}

@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// Nothing listens at the address.
+    /// Nothing listens at the address, or the listener broke the connection off.
     Refused,
     /// The listener turned the connection down. Nothing was delivered.
     Rejected,

@@ -10,7 +10,6 @@ use crate::buffer::Buffer;
 use crate::context::{Context, Features};
 use crate::endpoint::Endpoint;
 use crate::endpoint::state::Lease;
-pub use crate::endpoint::watch::CloseWatch;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::remote::RemoteRegion;
 use crate::worker::Worker;

@@ -77,7 +77,8 @@ pub unsafe trait Buffer: Send + 'static {
 /// # Safety
 ///
 /// [`space`](Self::space) must be writable, stay in place as the contents do, and begin with them.
-/// No Rust reference to it may exist while an operation owns the value.
+/// No Rust reference to it may exist while an operation owns the value. If
+/// [`write_from_host`](Self::write_from_host) succeeds, it must have written the bytes.
 pub unsafe trait BufferMut: Buffer {
     /// The space to fill, which need not be initialised.
     fn space(&mut self) -> *mut [u8];
@@ -89,6 +90,14 @@ pub unsafe trait BufferMut: Buffer {
     /// The first `len` bytes of the space must be initialised.
     unsafe fn set_filled(&mut self, len: usize) {
         let _ = len;
+    }
+
+    /// Copies `bytes` to `offset` of a space that is not host memory. A stream receive needs this
+    /// for bytes that were saved from a peer's close.
+    fn write_from_host(&mut self, offset: usize, bytes: &[u8]) -> Result<()> {
+        let _ = (offset, bytes);
+        let message = "these bytes wait in host memory: receive them into a host buffer";
+        Err(crate::Error::new(crate::ErrorKind::Unsupported, message))
     }
 }
 
@@ -188,6 +197,11 @@ unsafe impl<B: BufferMut> BufferMut for Slice<B> {
     fn space(&mut self) -> *mut [u8] {
         let start = self.buffer.space().cast::<u8>().wrapping_add(self.range.start);
         std::ptr::slice_from_raw_parts_mut(start, self.range.len())
+    }
+
+    fn write_from_host(&mut self, offset: usize, bytes: &[u8]) -> Result<()> {
+        check_range(offset, bytes.len(), self.range.len(), "buffer")?;
+        self.buffer.write_from_host(self.range.start + offset, bytes)
     }
 }
 

@@ -12,7 +12,7 @@ use ucx_sys as sys;
 
 use super::state::{EndpointState, PeerKind, Phase, Role, decrement};
 use super::table::Table;
-use super::{Endpoint, control, watch};
+use super::{Endpoint, control};
 use crate::context::ErrorMode;
 use crate::error::{Error, ErrorKind, Result};
 use crate::request::posted::Started;
@@ -245,9 +245,10 @@ impl EndpointState {
         if self.phase.get() >= Phase::Releasing || self.failure.set(error.clone()).is_err() {
             return;
         }
+        let is_peers_doing = error.status().is_some();
         let lost_writes = self.ledger.needs_flush();
         let is_whole = closing.peer_said_goodbye.get()
-            && error.status().is_some()
+            && is_peers_doing
             && self.in_flight.get() == 0
             && !lost_writes;
         _ = closing.outcome.set(if is_whole {
@@ -260,8 +261,7 @@ impl EndpointState {
         if !self.fail_flushes(&error) && lost_writes {
             core.extension::<Table>().add_loss(self.id, error);
         }
-        if closing.ucx_has_failed.get() {
-            watch::announce(self);
+        if is_peers_doing {
             // What the peer sent before it went may still be queued on another lane.
             (0..1024).take_while(|_| self.receives.get() > 0 && core.progress_ucx()).for_each(drop);
         }
@@ -326,7 +326,6 @@ impl EndpointState {
         if self.stream.borrow().is_open {
             self.core().extension::<Table>().remove_stream_reader();
         }
-        watch::announce(self);
         self.phase.set(Phase::Releasing);
         self.handle.replace(std::ptr::null_mut())
     }

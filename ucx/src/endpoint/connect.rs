@@ -82,6 +82,7 @@ impl<M: Threading> Worker<M> {
         let state = unsafe { create(&core, params, None, false) }?;
         state.peer.set(address.origin());
         state.kind_of_peer.set(address.origin().map_or(PeerKind::Plain, |_| PeerKind::Ours));
+        super::liveness::watch(&core, &state);
         state.enter(Phase::Open);
         Ok(Endpoint::new(self, &state))
     }

@@ -5,11 +5,11 @@ pub(crate) mod connect;
 pub(crate) mod control;
 mod lanes;
 pub(crate) mod ledger;
+mod liveness;
 mod socket_address;
 pub(crate) mod state;
 pub(crate) mod stream_buffer;
 pub(crate) mod table;
-pub(crate) mod watch;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};

@@ -296,14 +296,11 @@ impl EndpointState {
                 ErrorKind::Rejected,
                 format!("{peer} rejected the connection, or uses another error mode or IP version"),
             ),
-            ErrorKind::PeerLost if connecting && status == sys::UCS_ERR_NOT_CONNECTED => (
-                ErrorKind::Refused,
-                format!("{peer} refused the connection: check that it is listening"),
-            ),
+            // UCX reports a closed port as a reset, too, if a send meets it first.
             ErrorKind::PeerLost if connecting => (
-                ErrorKind::PeerLost,
+                ErrorKind::Refused,
                 format!(
-                    "{peer} broke the connection off: it has gone, or uses another error mode or UCX version"
+                    "{peer} refused the connection: check that it is listening, in the same error mode and on the same UCX version"
                 ),
             ),
             ErrorKind::PeerLost if self.closing.peer_said_goodbye.get() => {

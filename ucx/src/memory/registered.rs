@@ -86,6 +86,10 @@ unsafe impl<B: BufferMut> BufferMut for Registered<B> {
         // SAFETY: the caller's promise, about the same space.
         unsafe { self.buffer.set_filled(len) }
     }
+
+    fn write_from_host(&mut self, offset: usize, bytes: &[u8]) -> Result<()> {
+        self.buffer.write_from_host(offset, bytes)
+    }
 }
 
 impl<B: fmt::Debug> fmt::Debug for Registered<B> {

@@ -46,6 +46,8 @@ impl<M: Threading> Endpoint<M> {
     ///
     /// Cancel-safe, except that a dropped receive into GPU memory still takes its bytes.
     pub fn stream_recv<B: BufferMut>(&self, mut buffer: B) -> Request<StreamRecv<B>, M> {
+        let is_on_device = buffer.memory_type() != MemoryType::Host;
+        let can_copy = if is_on_device { buffer.write_from_host(0, &[]) } else { Ok(()) };
         let source = Data::space(&mut buffer).and_then(|data| {
             self.inner.with(|state, core| {
                 core.profile.check_features(Features::STREAM)?;
@@ -54,6 +56,14 @@ impl<M: Threading> Endpoint<M> {
                         ErrorKind::InUse,
                         "this endpoint's stream has a reader already: use that",
                     ));
+                }
+                let waiting = state.stream.borrow().len().min(data.len());
+                if is_on_device && waiting > 0 {
+                    can_copy?;
+                    let mut bytes = vec![0; waiting];
+                    // SAFETY: `bytes` is an exclusive slice.
+                    unsafe { state.read_stream(&raw mut bytes[..]) }?;
+                    return Ok(Source::Staged(bytes));
                 }
                 if data.memory_type != MemoryType::Host {
                     return receive_in_ucx(state, data).map(|started| match started {
@@ -96,11 +106,6 @@ impl<M: Threading> Endpoint<M> {
 /// The CPU cannot copy to a GPU, so UCX must.
 fn receive_in_ucx(state: &Rc<EndpointState>, data: Data) -> Result<Started> {
     let (core, mut len) = (state.core(), 0);
-    if state.stream.borrow().len() > 0 {
-        let why =
-            "the stream's next bytes are in host memory already: receive them into a host buffer";
-        return Err(Error::new(ErrorKind::Unsupported, why));
-    }
     if state.stream.borrow().has_ended {
         return Ok(Started::Done(Outcome::default()));
     }
@@ -142,6 +147,8 @@ enum Source {
     /// cannot be cancelled.
     Buffer(Lease, Ticket, Data),
     Ucx(SlotRef),
+    /// Bytes for a device, which only the buffer can copy there.
+    Staged(Vec<u8>),
     Done(usize),
 }
 
@@ -154,11 +161,11 @@ impl<B: BufferMut, M: Threading> Operation<M> for StreamRecv<B> {
                 state.waiters.poll(core, ticket, waker, || data.len() == 0 || state.is_readable())
             }
             Source::Ucx(slot) => slot.poll(core, waker),
-            Source::Done(_) => true,
+            Source::Staged(_) | Source::Done(_) => true,
         }
     }
 
-    fn finish(self, _: &Worker<M>, core: Locked<'_>) -> Self::Output {
+    fn finish(mut self, _: &Worker<M>, core: Locked<'_>) -> Self::Output {
         let result = match self.source {
             Source::Buffer(state, ticket, data) => {
                 stop_waiting(&state, &ticket);
@@ -174,6 +181,11 @@ impl<B: BufferMut, M: Threading> Operation<M> for StreamRecv<B> {
                 let (outcome, result) = slot.finish(&core);
                 result.map(|()| outcome.len)
             }
+            Source::Staged(bytes) => {
+                drop(core);
+                let result = self.buffer.write_from_host(0, &bytes);
+                return received(self.buffer, result.map(|()| bytes.len()));
+            }
             Source::Done(len) => Ok(len),
         };
         drop(core);
@@ -188,7 +200,7 @@ impl<B: BufferMut, M: Threading> Operation<M> for StreamRecv<B> {
         match self.source {
             Source::Ucx(slot) => return slot.abandon(core, self.buffer),
             Source::Buffer(state, ticket, _) => stop_waiting(&state, &ticket),
-            Source::Done(_) => {}
+            Source::Staged(_) | Source::Done(_) => {}
         }
         core.drop_later(self.buffer);
     }

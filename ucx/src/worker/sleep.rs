@@ -10,7 +10,7 @@ use ucx_sys as sys;
 
 use super::alarm::Alarm;
 use super::core::Core;
-use super::doorbell::Doorbell;
+use super::doorbell::{Doorbell, wait_readable};
 
 /// The longest sleep while the event fd cannot be relied on.
 pub(crate) const NAP: Duration = Duration::from_millis(1);
@@ -182,16 +182,20 @@ impl Core {
         if self.is_paused() {
             return nap(NAP);
         }
+        let (count, events) = self.sleep.refusals.get();
+        let is_repeat = events == self.events.get();
         // SAFETY: the worker is alive and locked.
-        if unsafe { sys::ucp_worker_arm(self.handle()) } == sys::UCS_OK {
-            self.sleep.refusals.set((0, 0));
+        let is_armed = unsafe { sys::ucp_worker_arm(self.handle()) } == sys::UCS_OK;
+        let is_readable = || wait_readable([Some(self.sleep.event_fd)], Some(Instant::now()))[0];
+        // While a TCP peer has not accepted, UCX arms, but its fd stays readable with no work.
+        if is_armed && !(is_repeat && is_readable()) {
+            self.sleep.refusals.set((0, self.events.get()));
             return Rest { event_fd: Some(self.sleep.event_fd), until: timer };
         }
         // Usually work has just arrived. But while a peer's queue is full, UCX refuses for good.
-        let (count, events) = self.sleep.refusals.get();
-        let count = if events == self.events.get() { count.saturating_add(1) } else { 1 };
+        let count = if is_repeat { count.saturating_add(1) } else { 1 };
         self.sleep.refusals.set((count, self.events.get()));
-        nap(NAP.min(Duration::from_micros(20) * count.saturating_sub(2)))
+        nap(NAP.min(Duration::from_micros(20) * count.saturating_sub(2).saturating_pow(2)))
     }
 
     /// Sees to it that progress goes on after the task of `waker` has returned `Pending`.
