@@ -1,0 +1,242 @@
+/* Device memory. An allocation is a memfd that is mapped twice: without access at its device
+ * address, so that a host dereference faults, and writable somewhere else, for copies. */
+#include "sim.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+typedef enum { PLAIN, POOLED, IMPORTED } Origin;
+
+typedef struct Allocation {
+    struct Allocation *next;
+    CUdeviceptr base;
+    char *bytes;
+    size_t size;
+    int fd;
+    Origin origin;
+    Context *context;
+    unsigned long long id;
+} Allocation;
+
+/* A CUipcMemHandle. The inode tells the allocation from a later one with the same descriptor. */
+typedef union {
+    struct {
+        pid_t pid;
+        int fd;
+        ino_t inode;
+    };
+    char size[64];
+} IpcHandle;
+
+static Allocation *allocations;
+static unsigned long long last_id;
+static bool peer_access_denied;
+
+static Allocation *find(CUdeviceptr address)
+{
+    Allocation *allocation = allocations;
+    while (allocation && address - allocation->base >= allocation->size) allocation = allocation->next;
+    return allocation;
+}
+
+/* A system call, because UCX hooks libc's mmap and takes its own locks there. */
+static void *map(size_t size, int protection, int flags, int fd)
+{
+    void *address = (void *)syscall(SYS_mmap, NULL, size, protection, flags, fd, 0);
+    if (address == MAP_FAILED) sim_fault("the host has no address space left", 0);
+    return address;
+}
+
+static Allocation *add(int fd, size_t size, Origin origin)
+{
+    Allocation *allocation = malloc(sizeof *allocation);
+    *allocation = (Allocation){
+        .next = allocations,
+        .base = (CUdeviceptr)map(size, PROT_NONE, MAP_SHARED, fd),
+        .bytes = map(size, PROT_READ | PROT_WRITE, MAP_SHARED, fd),
+        .size = size,
+        .fd = fd,
+        .origin = origin,
+        .context = sim_current_context(),
+        .id = ++last_id,
+    };
+    return allocations = allocation;
+}
+
+static CUresult allocate(CUdeviceptr *address, size_t size, Origin origin)
+{
+    NEED_CONTEXT();
+    if (!size) return INVALID_VALUE;
+    if (size > DEVICE_MEMORY) return OUT_OF_MEMORY;
+    int fd = memfd_create("simulated-gpu", MFD_CLOEXEC);
+    if (fd < 0) return OUT_OF_MEMORY;
+    if (ftruncate(fd, size)) {
+        close(fd);
+        return OUT_OF_MEMORY;
+    }
+    Allocation *allocation = add(fd, size, origin);
+    /* New GPU memory is not zeroed. One page of junk shows who relies on it. */
+    memset(allocation->bytes, 0xA5, size < 4096 ? size : 4096);
+    *address = allocation->base;
+    return SUCCESS;
+}
+
+static CUresult release(CUdeviceptr address, bool imported)
+{
+    Allocation **link = &allocations;
+    while (*link && (*link)->base != address) link = &(*link)->next;
+    Allocation *allocation = *link;
+    if (!allocation || (allocation->origin == IMPORTED) != imported) return INVALID_VALUE;
+    /* Only a pool takes memory back without waiting for the device. */
+    if (sim_finish_copies(address, allocation->size) && allocation->origin == POOLED)
+        sim_fault("pool memory was freed during a copy on another stream", address);
+    *link = allocation->next;
+    syscall(SYS_munmap, allocation->base, allocation->size);
+    syscall(SYS_munmap, allocation->bytes, allocation->size);
+    close(allocation->fd);
+    free(allocation);
+    return SUCCESS;
+}
+
+void *sim_bytes(CUdeviceptr address, size_t size)
+{
+    Allocation *allocation = find(address);
+    if (!allocation) return (void *)address;
+    size_t offset = address - allocation->base;
+    return size <= allocation->size - offset ? allocation->bytes + offset : NULL;
+}
+
+void sim_set_host_access(bool allowed)
+{
+    for (Allocation *each = allocations; each; each = each->next)
+        mprotect((void *)each->base, each->size, allowed ? PROT_READ | PROT_WRITE : PROT_NONE);
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
+{
+    ENTER();
+    return allocate(address, size, PLAIN);
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address)
+{
+    ENTER();
+    return address ? release(address, false) : SUCCESS;
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, Stream *stream)
+{
+    ENTER();
+    *address = 0;
+    return size ? allocate(address, size, POOLED) : SUCCESS;
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, Stream *stream)
+{
+    ENTER();
+    sim_finish_stream(stream);
+    return address ? release(address, false) : SUCCESS;
+}
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr address)
+{
+    ENTER();
+    NEED_CONTEXT();
+    Allocation *allocation = find(address);
+    if (!allocation) return NOT_FOUND;
+    if (base) *base = allocation->base;
+    if (size) *size = allocation->size;
+    return SUCCESS;
+}
+
+/* Memory that the driver does not know, with `found` NULL, has zero for every attribute. */
+static CUresult describe(const Allocation *found, int attribute, void *value)
+{
+    enum { CONTEXT = 1, TYPE, BUFFER_ID = 7, MANAGED, ORDINAL, IPC_CAPABLE, HANDLE_TYPES = 14, POOL = 17 };
+    enum { DEVICE_TYPE = 2 };
+    switch (attribute) {
+    /* Pool memory belongs to no context, which makes UCX class it as managed. */
+    case CONTEXT: *(Context **)value = found && found->origin != POOLED ? found->context : NULL; break;
+    case TYPE: *(int *)value = found ? DEVICE_TYPE : 0; break;
+    case BUFFER_ID: *(unsigned long long *)value = found ? found->id : 0; break;
+    case MANAGED: *(int *)value = 0; break;
+    case ORDINAL: *(int *)value = found ? found->context->device : 0; break;
+    case IPC_CAPABLE: *(int *)value = found && found->origin == PLAIN; break;
+    case HANDLE_TYPES: *(uint64_t *)value = 0; break;
+    case POOL: *(void **)value = NULL; break;
+    default: return NOT_SUPPORTED;
+    }
+    return SUCCESS;
+}
+
+CUresult cuPointerGetAttribute(void *value, int attribute, CUdeviceptr address)
+{
+    ENTER();
+    Allocation *allocation = find(address);
+    return allocation ? describe(allocation, attribute, value) : INVALID_VALUE;
+}
+
+CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values, CUdeviceptr address)
+{
+    ENTER();
+    CUresult result = SUCCESS;
+    for (unsigned i = 0; i < count && result == SUCCESS; i++)
+        result = describe(find(address), attributes[i], values[i]);
+    return result;
+}
+
+CUresult cuIpcGetMemHandle(IpcHandle *handle, CUdeviceptr address)
+{
+    ENTER();
+    NEED_CONTEXT();
+    Allocation *allocation = find(address);
+    struct stat file;
+    if (!allocation || allocation->origin != PLAIN || fstat(allocation->fd, &file)) return INVALID_VALUE;
+    memset(handle, 0, sizeof *handle);
+    handle->pid = getpid();
+    handle->fd = allocation->fd;
+    handle->inode = file.st_ino;
+    return SUCCESS;
+}
+
+CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, IpcHandle handle, unsigned flags)
+{
+    ENTER();
+    NEED_CONTEXT();
+    if (handle.pid == getpid()) return INVALID_CONTEXT;
+    if (peer_access_denied) return PEER_ACCESS_UNSUPPORTED;
+    char path[64];
+    struct stat file;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", handle.pid, handle.fd);
+    if (stat(path, &file) || file.st_ino != handle.inode) return INVALID_VALUE;
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0) return INVALID_VALUE;
+    *address = add(fd, file.st_size, IMPORTED)->base;
+    return SUCCESS;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr address)
+{
+    ENTER();
+    return release(address, true);
+}
+
+void cuda_sim_deny_peer_access(void)
+{
+    ENTER();
+    peer_access_denied = true;
+}
+
+size_t cuda_sim_allocations(void)
+{
+    ENTER();
+    size_t count = 0;
+    for (Allocation *each = allocations; each; each = each->next) count++;
+    return count;
+}
