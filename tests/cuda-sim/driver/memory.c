@@ -22,6 +22,8 @@ typedef struct Allocation {
     Origin origin;
     Context *context;
     unsigned long long id;
+    ino_t inode;
+    unsigned opened; /* How often an imported allocation is open */
 } Allocation;
 
 /* A CUipcMemHandle. The inode tells the allocation from a later one with the same descriptor. */
@@ -55,6 +57,8 @@ static void *map(size_t size, int protection, int flags, int fd)
 
 static Allocation *add(int fd, size_t size, Origin origin)
 {
+    struct stat file;
+    fstat(fd, &file);
     Allocation *allocation = malloc(sizeof *allocation);
     *allocation = (Allocation){
         .next = allocations,
@@ -65,6 +69,7 @@ static Allocation *add(int fd, size_t size, Origin origin)
         .origin = origin,
         .context = sim_current_context(),
         .id = ++last_id,
+        .inode = file.st_ino,
     };
     return allocations = allocation;
 }
@@ -93,6 +98,7 @@ static CUresult release(CUdeviceptr address, bool imported)
     while (*link && (*link)->base != address) link = &(*link)->next;
     Allocation *allocation = *link;
     if (!allocation || (allocation->origin == IMPORTED) != imported) return INVALID_VALUE;
+    if (imported && --allocation->opened) return SUCCESS;
     /* Only a pool takes memory back without waiting for the device. */
     if (sim_finish_copies(address, allocation->size) && allocation->origin == POOLED)
         sim_fault("pool memory was freed during a copy on another stream", address);
@@ -196,28 +202,37 @@ CUresult cuIpcGetMemHandle(IpcHandle *handle, CUdeviceptr address)
     ENTER();
     NEED_CONTEXT();
     Allocation *allocation = find(address);
-    struct stat file;
-    if (!allocation || allocation->origin != PLAIN || fstat(allocation->fd, &file)) return INVALID_VALUE;
+    if (!allocation || allocation->origin != PLAIN) return INVALID_VALUE;
     memset(handle, 0, sizeof *handle);
     handle->pid = getpid();
     handle->fd = allocation->fd;
-    handle->inode = file.st_ino;
+    handle->inode = allocation->inode;
     return SUCCESS;
 }
 
+static Allocation *import(IpcHandle handle)
+{
+    for (Allocation *each = allocations; each; each = each->next)
+        if (each->inode == handle.inode && each->context == sim_current_context()) return each;
+    char path[64];
+    struct stat file;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", handle.pid, handle.fd);
+    if (stat(path, &file) || file.st_ino != handle.inode) return NULL;
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    return fd < 0 ? NULL : add(fd, file.st_size, IMPORTED);
+}
+
+/* As CUDA documents, opening a handle again gives the same address and counts a reference. */
 CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, IpcHandle handle, unsigned flags)
 {
     ENTER();
     NEED_CONTEXT();
     if (handle.pid == getpid()) return INVALID_CONTEXT;
     if (peer_access_denied) return PEER_ACCESS_UNSUPPORTED;
-    char path[64];
-    struct stat file;
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", handle.pid, handle.fd);
-    if (stat(path, &file) || file.st_ino != handle.inode) return INVALID_VALUE;
-    int fd = open(path, O_RDWR | O_CLOEXEC);
-    if (fd < 0) return INVALID_VALUE;
-    *address = add(fd, file.st_size, IMPORTED)->base;
+    Allocation *allocation = import(handle);
+    if (!allocation) return INVALID_VALUE;
+    allocation->opened++;
+    *address = allocation->base;
     return SUCCESS;
 }
 
