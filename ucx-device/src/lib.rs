@@ -1,1 +1,53 @@
-//! ucx-device.
+//! GPU memory for the [`ucx`] crate, and transfers that GPU kernels start.
+//!
+//! ```no_run
+//! # fn run(address: ucx::Address, descriptor: ucx::Descriptor) -> ucx::Result<()> {
+//! let gpu = ucx_device::Gpu::new(0)?;
+//! let context = gpu.context()?;
+//! let worker = context.worker()?;
+//! let peer = worker.connect_worker(&address)?;
+//! let remote = peer.attach(&descriptor)?;
+//!
+//! // A GPU buffer goes wherever a host buffer does.
+//! remote.put(0, gpu.upload(&[1.0f32; 256])?).wait()?;
+//! peer.flush().wait()?;
+//!
+//! // A list lets a kernel do the same. Building it waits for the endpoint's wireup.
+//! let source = gpu.expose(&context, 1024)?;
+//! let list = gpu.list(&worker).local(&source, 0, 1024).remote(&remote, 0, 1024).build()?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Send or receive GPU memory, also cudarc's slices | [`GpuBuffer`] |
+//! | Let peers read and write GPU memory | [`Gpu::expose`] |
+//! | Put from a kernel | [`Gpu::list`], [`KERNEL_HEADER`] |
+//! | Learn that a peer's kernel has put | [`Gpu::counter`] |
+//!
+//! The CUDA driver is loaded at run time, so building needs no CUDA toolkit. UCX must have its CUDA
+//! module, which the vendored one lacks. Lists and counters need UCX 1.20 or later.
+
+mod buffer;
+mod calls;
+mod counter;
+mod driver;
+mod gpu;
+mod list;
+mod pause;
+mod pool;
+mod region;
+
+pub use buffer::GpuBuffer;
+pub use counter::Counter;
+/// The cudarc that this crate's types are built on.
+pub use cudarc;
+pub use gpu::Gpu;
+pub use list::MemoryList;
+pub use list::builder::ListBuilder;
+pub use region::GpuRegion;
+
+/// The text of `ucx_device.cuh`, with which a kernel uses a [`MemoryList`] on any UCX version.
+/// A build script can write it to a directory that it gives to nvcc.
+pub const KERNEL_HEADER: &str = include_str!("../include/ucx_device.cuh");

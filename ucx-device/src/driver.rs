@@ -1,0 +1,84 @@
+//! What cudarc does not offer safely: a missing driver as an error, and facts about pointers.
+
+use std::ffi::c_void;
+use std::fmt::Display;
+use std::ptr;
+use std::sync::OnceLock;
+
+use cudarc::driver::sys::{self as cuda, CUpointer_attribute as Attribute, CUresult};
+use cudarc::driver::{CudaContext, DriverError};
+use ucx::{Error, ErrorKind, MemoryType, Result};
+
+/// cudarc panics in its first call if there is no driver.
+pub(crate) fn require() -> Result<()> {
+    static IS_PRESENT: OnceLock<bool> = OnceLock::new();
+    // SAFETY: this loads the CUDA driver, whose initialisers have no preconditions.
+    if *IS_PRESENT.get_or_init(|| unsafe { cuda::is_culib_present() }) {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::Unsupported,
+        "no GPU: the CUDA driver (libcuda.so.1) was not found; install NVIDIA's driver, or add its \
+         directory to LD_LIBRARY_PATH",
+    ))
+}
+
+/// Turns the driver's error into one that names `action`.
+pub(crate) fn failed(action: impl Display) -> impl FnOnce(DriverError) -> Error {
+    move |error| {
+        let (kind, cure) = match error.0 {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => (ErrorKind::Exhausted, ""),
+            CUresult::CUDA_ERROR_NO_DEVICE => {
+                (ErrorKind::Unsupported, "; check nvidia-smi and CUDA_VISIBLE_DEVICES")
+            }
+            CUresult::CUDA_ERROR_STUB_LIBRARY => {
+                (ErrorKind::Unsupported, "; install NVIDIA's driver in place of the toolkit's stub")
+            }
+            CUresult::CUDA_ERROR_INVALID_DEVICE => {
+                (ErrorKind::InvalidInput, "; GPUs count from 0, among CUDA_VISIBLE_DEVICES")
+            }
+            _ => (ErrorKind::Other, ""),
+        };
+        let text = error.error_string().map_or("CUDA error".into(), |text| text.to_string_lossy());
+        Error::new(kind, format!("{action}: {text} ({:?}){cure}", error.0))
+    }
+}
+
+/// Makes `context` the thread's current one, as each of cudarc's own calls does.
+pub(crate) fn bind(context: &CudaContext) -> Result<()> {
+    context.bind_to_thread().map_err(failed(format_args!("using GPU {}", context.ordinal())))
+}
+
+/// The GPU allocation that an address lies in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Place {
+    pub(crate) memory_type: MemoryType,
+    pub(crate) ordinal: usize,
+    /// No other allocation of this process ever has the same.
+    id: u64,
+}
+
+impl Place {
+    /// `None` for host memory, and for addresses that are not mapped.
+    pub(crate) fn of(address: u64) -> Option<Place> {
+        let (mut kind, mut is_managed, mut ordinal, mut id) = (0u32, 0u32, 0u32, 0u64);
+        let mut context: cuda::CUcontext = ptr::null_mut();
+        let queries: [(_, *mut c_void); 5] = [
+            (Attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (&raw mut kind).cast()),
+            (Attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED, (&raw mut is_managed).cast()),
+            (Attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (&raw mut ordinal).cast()),
+            (Attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID, (&raw mut id).cast()),
+            (Attribute::CU_POINTER_ATTRIBUTE_CONTEXT, (&raw mut context).cast()),
+        ];
+        let (mut names, mut values) = (queries.map(|query| query.0), queries.map(|query| query.1));
+        // SAFETY: each attribute has a local of its own type, and the driver takes any address.
+        let status = unsafe {
+            cuda::cuPointerGetAttributes(5, names.as_mut_ptr(), values.as_mut_ptr(), address)
+        };
+        // This is UCX's own rule. Memory from a stream-ordered pool has no context.
+        let is_plain = is_managed == 0 && !context.is_null();
+        let memory_type = if is_plain { MemoryType::Cuda } else { MemoryType::CudaManaged };
+        (status.result().is_ok() && kind == cuda::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32)
+            .then_some(Place { memory_type, ordinal: ordinal as usize, id })
+    }
+}

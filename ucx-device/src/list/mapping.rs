@@ -1,0 +1,144 @@
+//! A peer's GPU memory, as cuda_ipc maps it into this process.
+//!
+//! UCX 1.22 crashes on a key that it cannot map. It also unmaps all of a process's memory when any
+//! endpoint to that process ends, even under a running kernel. CUDA counts how often a handle is
+//! open, so opening it once more keeps the mapping.
+
+use std::ffi::c_char;
+use std::ptr;
+
+use cudarc::driver::sys as cuda;
+use ucx::raw::Access;
+use ucx::{Error, ErrorKind, RemoteRegion, Result, Threading, Transport, Version};
+use ucx_sys as sys;
+
+use crate::driver::Place;
+use crate::gpu::Gpu;
+
+pub(super) struct Mapping {
+    address: u64,
+    place: Place,
+    peer: String,
+    _reference: Option<Reference>,
+}
+
+impl Mapping {
+    /// Maps `region` on the current GPU. `None` if a network card reaches it instead.
+    pub(super) fn of<M: Threading>(gpu: &Gpu, region: &RemoteRegion<M>) -> Result<Option<Mapping>> {
+        let (endpoint, descriptor) = (region.endpoint(), region.descriptor());
+        let mut start = ptr::null_mut();
+        let access = Access::new(endpoint.worker());
+        let key = access.key(region)?;
+        // SAFETY: the key is that of a region that is not empty, and its worker is locked.
+        let mapped = access.call("mapping a peer's memory", || unsafe {
+            sys::ucp_rkey_ptr(key, descriptor.address(), &mut start)
+        });
+        drop(access);
+        let (address, peer) = (start.addr() as u64, endpoint.to_string());
+        // Shared host memory can be mapped too, whatever its descriptor says.
+        if let Some(place) = mapped.ok().and_then(|()| Place::of(address)) {
+            let unmaps_on_close = Version::loaded() >= Version::new(1, 22, 0);
+            let handles = ipc_handles(descriptor.raw_key()).filter(|_| unmaps_on_close);
+            let _reference = handles
+                .filter_map(|handle| Reference::open(gpu, handle))
+                .find(|reference| Place::of(reference.base) == Some(place));
+            return Ok(Some(Mapping { address, place, peer, _reference }));
+        }
+        let lanes = endpoint.transports()?;
+        if reaches_unmapped_memory(lanes.iter().map(Transport::name)) {
+            return Ok(None);
+        }
+        Err(Error::new(
+            ErrorKind::Unsupported,
+            format!(
+                "GPU {} cannot open the memory of {peer}, which is reached over {lanes:?}: a list \
+                 needs separate processes joined by cuda_ipc with peer access (see nvidia-smi topo \
+                 -p2p w), or by rc_gda, and memory from Gpu::expose",
+                gpu.ordinal()
+            ),
+        ))
+    }
+
+    /// Fails if the memory is no longer mapped, which can happen where no reference could be taken.
+    pub(super) fn check(&self) -> Result<()> {
+        if Place::of(self.address) == Some(self.place) {
+            return Ok(());
+        }
+        let message = format!(
+            "the device memory list is no longer valid: UCX unmapped the memory of {} when another \
+             endpoint to its process ended; build the list again",
+            self.peer
+        );
+        Err(Error::new(ErrorKind::Closed, message))
+    }
+}
+
+/// Whether one of the lanes is a network card that a GPU drives. Its keys cannot be mapped.
+fn reaches_unmapped_memory<'a>(mut lanes: impl Iterator<Item = &'a str>) -> bool {
+    lanes.any(|name| name.ends_with("_gda"))
+}
+
+/// What may be a CUDA handle in a packed key. That has a map of memory domains (8 bytes), the memory
+/// type (1), and each domain's key after its length (1). The one of cuda_ipc begins with a kind (4,
+/// padded to 8) and the handle. A wrong guess fails to open, or opens other memory.
+fn ipc_handles(key: &[u8]) -> impl Iterator<Item = [u8; 64]> {
+    const PLAIN_ALLOCATION: [u8; 4] = 1u32.to_ne_bytes();
+    let domains = key.first_chunk().map_or(0, |&map| u64::from_ne_bytes(map).count_ones());
+    let mut rest = key.get(9..).unwrap_or_default();
+    let parts = (0..domains).map_while(move |_| {
+        let (&len, after) = rest.split_first()?;
+        let (part, after) = after.split_at_checked(len.into())?;
+        rest = after;
+        Some(part)
+    });
+    parts
+        .filter(|part| part.starts_with(&PLAIN_ALLOCATION))
+        .filter_map(|part| part.get(8..)?.first_chunk().copied())
+}
+
+/// One opening of a peer's allocation.
+struct Reference {
+    base: u64,
+    gpu: Gpu,
+}
+
+impl Reference {
+    fn open(gpu: &Gpu, handle: [u8; 64]) -> Option<Reference> {
+        let handle = cuda::CUipcMemHandle { reserved: handle.map(|byte| byte as c_char) };
+        let flags = cuda::CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
+        let mut base = 0;
+        // SAFETY: the driver checks the handle, and writes only `base`.
+        unsafe { cuda::cuIpcOpenMemHandle_v2(&mut base, handle, flags) }.result().ok()?;
+        Some(Reference { base, gpu: gpu.clone() })
+    }
+}
+
+impl Drop for Reference {
+    fn drop(&mut self) {
+        if self.gpu.bind().is_ok() {
+            // SAFETY: this gives up the one reference that `open` took.
+            _ = unsafe { cuda::cuIpcCloseMemHandle(self.base) };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_gpu_driven_card_excuses_a_key_that_cannot_be_mapped() {
+        assert!(reaches_unmapped_memory(["rc_mlx5", "cuda_ipc", "rc_gda"].into_iter()));
+        assert!(!reaches_unmapped_memory(["rc_mlx5", "cuda_ipc", "tcp"].into_iter()));
+    }
+
+    #[test]
+    fn the_handle_is_found_among_other_keys_and_never_in_a_cut_one() {
+        let ipc = [&1u64.to_ne_bytes()[..], &[7; 64], &[0; 40]].concat();
+        let key = [&0b1101u64.to_ne_bytes()[..], &[1, 0, 3, 9, 9, 9, 112], &ipc, &[5, 5]].concat();
+        assert_eq!(Vec::from_iter(ipc_handles(&key)), [[7; 64]]);
+        for len in 0..key.len() - 2 {
+            assert_eq!(ipc_handles(&key[..len]).count(), 0);
+        }
+    }
+}
