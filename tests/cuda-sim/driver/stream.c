@@ -81,7 +81,8 @@ bool sim_finish_copies(CUdeviceptr base, size_t size)
 static CUresult enqueue(Stream *stream, Step step)
 {
     if (stream != resolve(stream)) NEED_CONTEXT();
-    if (!sim_bytes(step.to, step.size) || !sim_bytes(step.from, step.size)) return INVALID_VALUE;
+    if (step.size && !sim_bytes(step.to, step.size)) return INVALID_VALUE;
+    if (step.size && step.kind == COPY && !sim_bytes(step.from, step.size)) return INVALID_VALUE;
     stream = resolve(stream);
     Step *queued = malloc(sizeof step);
     *queued = step;
