@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::{self, Poll, Wake, Waker};
 use std::thread;
 
-use ucx::{Context, RemoteRegion, Threading};
+use ucx::{Context, ErrorMode, RemoteRegion, Threading};
 use ucx_test_support::pattern;
 
 use crate::rig::{LEN, Link, Rig, SHM, Target, on_simulator};
@@ -86,7 +86,11 @@ fn a_flush_waits_for_held_copies_to_another_process() {
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs UCX 1.20 with its CUDA module")]
 fn a_flush_waits_for_held_copies_within_a_process() {
     on_simulator(|| {
-        let rig = Rig::new("self,shm,cuda_copy");
+        // With failure detection UCX would not use cuda_copy as a lane, but stage synchronously.
+        let rig = Rig::with(
+            |builder| builder.transports("self,shm,cuda_copy").error_mode(ErrorMode::None),
+            Context::worker,
+        );
         let region = rig.gpu.expose(&rig.context, LEN).unwrap();
         let endpoint = rig.worker.connect_worker(&rig.worker.address().unwrap()).unwrap();
         let remote = endpoint.attach(&region.descriptor()).unwrap();

@@ -58,7 +58,7 @@ fn a_region_is_read_and_written_within_its_bounds() {
 fn a_late_put_reaches_only_pooled_memory_which_the_last_context_frees() {
     on_simulator(|| {
         let gpu = Gpu::new(0).unwrap();
-        let context = || gpu.context_builder().unwrap().transports("self,cuda_copy").build();
+        let context = || gpu.context_builder().unwrap().transports("shm,cuda_copy").build();
         let (first, second) = (context().unwrap(), context().unwrap());
         let region = gpu.expose(&first, LEN).unwrap();
         region.write(0, &pattern(1, LEN)).unwrap();

@@ -103,8 +103,8 @@ impl Target {
     }
 
     pub fn connect<M: Threading>(&mut self, worker: &Worker<M>, link: Link) -> Endpoint<M> {
-        match link {
-            Link::Address => worker.connect_worker(&self.address),
+        let endpoint = match link {
+            Link::Address => return worker.connect_worker(&self.address).unwrap(),
             Link::Connect => {
                 self.tell("accept");
                 worker.connect(&self.port).wait()
@@ -114,8 +114,13 @@ impl Target {
                 self.tell(&format!("connect {}", listener.local_addr()));
                 listener.accept().wait()
             }
+        };
+        // The target's side of the handshake may still need this worker.
+        while !self.process.channel.is_readable() {
+            worker.sleep(Duration::from_millis(1)).wait();
         }
-        .unwrap()
+        self.process.channel.recv();
+        endpoint.unwrap()
     }
 
     /// Connects, and attaches the GPU memory.
@@ -168,8 +173,14 @@ fn serve(transports: &str, mut test: Channel) {
         }
         let command = String::from_utf8(test.recv()).unwrap();
         match command.split(' ').collect::<Vec<_>>()[..] {
-            ["accept"] => endpoints.push(listener.accept().wait().unwrap()),
-            ["connect", address] => endpoints.push(worker.connect(address).wait().unwrap()),
+            ["accept"] => {
+                endpoints.push(listener.accept().wait().unwrap());
+                test.send(b"accepted");
+            }
+            ["connect", address] => {
+                endpoints.push(worker.connect(address).wait().unwrap());
+                test.send(b"connected");
+            }
             ["freeze"] => {
                 is_frozen = true;
                 test.send(b"frozen");

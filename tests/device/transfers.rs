@@ -167,7 +167,7 @@ fn stream_bytes_reach_a_gpu_buffer_after_the_peer_has_closed() {
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs UCX 1.20 with its CUDA module")]
 fn work_queued_for_a_buffer_finishes_before_ucx_uses_it() {
     on_simulator(|| {
-        let rig = Rig::new("self,cuda_copy");
+        let rig = Rig::new("shm,cuda_copy");
         let endpoint = rig.worker.connect_worker(&rig.worker.address().unwrap()).unwrap();
         let context = rig.gpu.stream().context();
         let [own, other] = [(); 2].map(|()| context.new_stream().unwrap());

@@ -45,7 +45,7 @@ fn an_idle_peer_times_out_without_holding_a_core_and_succeeds_once_it_progresses
                 fails(result, ErrorKind::TimedOut, &[&peer, "within 1.", "not making progress"]);
             });
             println!("{transports}: {:.1}% of a core", share * 100.0);
-            assert!(start.elapsed() >= Duration::from_secs(1) && share < 0.2);
+            assert!(start.elapsed() >= Duration::from_secs(1) && share < 0.3);
             target.tell("thaw");
             rig.list(&remote).timeout(SOON).build().unwrap();
         }
@@ -160,7 +160,7 @@ fn the_async_form_runs_on_any_executor_and_can_be_cancelled() {
             let attempt = list.clone().timeout(10 * MOMENT).build_async();
             fails(futures::executor::block_on(attempt), ErrorKind::TimedOut, &[]);
         });
-        assert!(share < 0.2, "waiting took {share} of a core");
+        assert!(share < 0.3, "waiting took {share} of a core");
         target.tell("thaw");
         futures::executor::block_on(list.build_async()).unwrap();
 

@@ -8,7 +8,7 @@ use cudarc::driver::{CudaSlice, CudaViewMut, DevicePtr, DevicePtrMut, DeviceRepr
 use ucx::{Buffer, BufferMut, Error, ErrorKind, MemoryType, Result};
 
 use crate::driver::{self, Place};
-use crate::gpu::Gpu;
+use crate::gpu::{Gpu, check_range};
 
 impl Gpu {
     /// Allocates a buffer of `len` zeroed elements.
@@ -25,10 +25,7 @@ impl Gpu {
     /// Allocates a buffer that holds a copy of `values`.
     pub fn upload<T: Pod + DeviceRepr>(&self, values: &[T]) -> Result<GpuBuffer<T>> {
         let mut buffer = self.uninitialized(values.len())?;
-        // The copy could outlast the borrow if `values` is page-locked.
-        let copied = self.stream().memcpy_htod(values, &mut buffer.slice);
-        copied.map_err(driver::failed("copying to the GPU")).and_then(|()| self.synchronize())?;
-        Ok(buffer)
+        buffer.write_from_host(0, bytemuck::cast_slice(values)).map(|()| buffer)
     }
 
     fn uninitialized<T: Pod>(&self, len: usize) -> Result<GpuBuffer<T>> {
@@ -144,6 +141,12 @@ unsafe impl<T: Pod> BufferMut for GpuBuffer<T> {
             stream.context().record_err(stream.synchronize());
         }
         self.bytes()
+    }
+
+    fn write_from_host(&mut self, offset: usize, bytes: &[u8]) -> Result<()> {
+        check_range(offset, bytes.len(), self.slice.num_bytes(), "the copy")?;
+        // SAFETY: the range lies in the slice.
+        unsafe { self.gpu().copy_in(self.address + offset as u64, bytes) }
     }
 }
 

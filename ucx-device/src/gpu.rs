@@ -49,7 +49,7 @@ impl Gpu {
     /// Starts such a context with settings of your own. Build it on this thread, before another GPU
     /// is used there: UCX takes the GPU that is current at that moment for its lists.
     ///
-    /// If you replace its features, keep [`Features::DEVICE`], and leave [`Features::ATOMIC`] out.
+    /// If you replace its features, keep [`Features::DEVICE`].
     pub fn context_builder(&self) -> Result<ContextBuilder> {
         self.bind()?;
         let device = if calls::require().is_ok() { Features::DEVICE } else { Features::empty() };
@@ -63,6 +63,22 @@ impl Gpu {
     /// Waits for the work that is queued on the stream.
     pub(crate) fn synchronize(&self) -> Result<()> {
         self.stream.synchronize().map_err(driver::failed("waiting for a CUDA stream"))
+    }
+
+    /// Copies `bytes` to the GPU, after the work that is queued on the stream.
+    ///
+    /// # Safety
+    ///
+    /// `to` must be the address of that many bytes of GPU memory.
+    pub(crate) unsafe fn copy_in(&self, to: u64, bytes: &[u8]) -> Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        self.bind()?;
+        // SAFETY: the caller's promise, and the copy ends before the borrow does.
+        unsafe { result::memcpy_htod_async(to, bytes, self.stream.cu_stream()) }
+            .map_err(driver::failed("copying to the GPU"))?;
+        self.synchronize()
     }
 
     /// Checks that `context` can use GPU memory, and keeps the CUDA context alive for it.

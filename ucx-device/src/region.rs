@@ -105,10 +105,8 @@ impl GpuRegion {
     /// Copies `bytes` to `offset`. They are there for peers when this returns.
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         let to = self.address_of(offset, bytes.len())?;
-        // SAFETY: both ranges are valid, and the copy ends before the borrow does.
-        unsafe { result::memcpy_htod_async(to, bytes, self.gpu.stream().cu_stream()) }
-            .map_err(driver::failed("copying to the GPU"))?;
-        self.gpu.synchronize()
+        // SAFETY: the range lies in the region.
+        unsafe { self.gpu.copy_in(to, bytes) }
     }
 
     /// A part of the region, as a buffer for operations.
@@ -169,6 +167,10 @@ unsafe impl Buffer for GpuRegion {
 unsafe impl BufferMut for GpuRegion {
     fn space(&mut self) -> *mut [u8] {
         self.region.space()
+    }
+
+    fn write_from_host(&mut self, offset: usize, bytes: &[u8]) -> Result<()> {
+        self.write(offset, bytes)
     }
 }
 

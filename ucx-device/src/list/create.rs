@@ -72,11 +72,8 @@ fn explain<M: Threading>(error: Error, elements: &Elements<M>) -> Error {
     if !lacks_lane.contains(&error.status()) {
         return error;
     }
-    let features = elements.worker.context().features();
-    let cure = if !features.contains(Features::DEVICE) {
+    let cure = if !elements.worker.context().features().contains(Features::DEVICE) {
         "the context lacks Features::DEVICE: make it with Gpu::context"
-    } else if features.contains(Features::ATOMIC) {
-        "Features::ATOMIC turns off the protocols that lists need: give atomics their own context"
     } else {
         "both peers must make their contexts with Gpu::context, after opening the GPU, and be \
          separate processes joined by cuda_ipc with peer access, or by rc_gda"
