@@ -1,0 +1,183 @@
+//! Dials that meet, fail, and are repeated.
+
+use std::net::TcpListener;
+
+use ucx::mesh::{Event, Mesh};
+use ucx_test_support::{Usage, deadline, example, role};
+
+use crate::*;
+
+const SIMULTANEOUS: u64 = 1000;
+/// In these further rounds one node runs for a while before it sends.
+const STAGGERED: u64 = 100;
+
+/// What one node saw of its rounds.
+#[derive(Debug, Default)]
+struct Tally {
+    own_dial_survived: u64,
+    /// Open descriptors after the first rounds and after the last.
+    descriptors: Vec<usize>,
+}
+
+/// Each round starts with no connection, and ends with the one that remains being closed.
+fn duel(id: u64, channel: &mut Channel) -> Tally {
+    let mesh = Mesh::listen(&worker(id).spin(Duration::ZERO).build().unwrap(), ANY_PORT).unwrap();
+    let peer = 3 - id;
+    channel.send(mesh.local_addr().to_string().as_bytes());
+    let address = recv_text(channel).parse().unwrap();
+    mesh.add_peer(peer, address).unwrap();
+    let meet = |channel: &mut Channel, word: &[u8]| {
+        channel.send(word);
+        serve_until_told(&mesh, channel)
+    };
+
+    let mut tally = Tally::default();
+    for round in 0..SIMULTANEOUS + STAGGERED {
+        // From here neither node runs, so neither can see the other's dial before making its own.
+        channel.send(b"still");
+        channel.recv();
+        // A third of the rounds each: node 1 dials first, node 2 does, or they race.
+        let first = if round < SIMULTANEOUS { round % 3 } else { 1 + round % 2 };
+        if first == peer {
+            channel.recv();
+        }
+        if first == peer && round >= SIMULTANEOUS {
+            mesh.worker().sleep(Duration::from_micros(fastrand::u64(..2000))).wait();
+        }
+        let dials = mesh.dials();
+        let sends = [0, 1, 2].map(|index| mesh.send(peer, numbered(round * 3 + index, 64)));
+        mesh.worker().progress();
+        if round < SIMULTANEOUS {
+            assert_eq!(mesh.dials(), dials + 1, "node {id} did not dial in round {round}");
+        }
+        if first == id {
+            channel.send(b"dialled");
+        }
+
+        for (index, send) in (0..).zip(sends) {
+            send.wait().unwrap();
+            assert_eq!(number_of(mesh.recv().wait().unwrap().data()), round * 3 + index);
+        }
+        expect_connected(&mesh, peer);
+        let is_own = mesh.endpoint(peer).wait().unwrap().peer_addr() == Some(address);
+        let is_theirs = meet(channel, &[is_own.into()]) == [1];
+        assert_ne!(is_own, is_theirs, "the nodes kept different connections");
+        assert!(round >= SIMULTANEOUS || is_own == (id == 1), "the lower id's dial must survive");
+        tally.own_dial_survived += u64::from(is_own);
+
+        if round % 2 + 1 == id {
+            mesh.disconnect(peer);
+        }
+        assert_eq!(expect_lost(&mesh, peer).kind(), ErrorKind::Closed);
+        assert!(mesh.try_recv().is_none(), "a message was repeated");
+        // The losing dial may still be queued at a listener, and must not meet the next round's.
+        settle(&mesh);
+        meet(channel, b"apart");
+        settle(&mesh);
+        if [20, SIMULTANEOUS + STAGGERED - 1].contains(&round) {
+            mesh.worker().sleep(millis(200)).wait();
+            tally.descriptors.push(Usage::now().descriptors);
+        }
+        meet(channel, b"settled");
+    }
+    assert_eq!(tally.descriptors[0], tally.descriptors[1], "a connection was left behind");
+    tally
+}
+
+fn settle(mesh: &Mesh) {
+    while mesh.worker().progress() {}
+}
+
+#[test]
+fn a_thousand_simultaneous_dials_leave_one_connection_each() {
+    let _deadline = deadline(180);
+    match role() {
+        Some((role, mut channel)) if role == "2" => {
+            let tally = duel(2, &mut channel);
+            assert!(tally.own_dial_survived > 0, "a dial that met no other never survived");
+        }
+        // Counting descriptors takes a process of its own.
+        Some(_) => {
+            let mut two = spawn("2");
+            assert!(duel(1, &mut two.channel).own_dial_survived >= SIMULTANEOUS);
+            two.join();
+        }
+        None => spawn("1").join(),
+    }
+}
+
+#[test]
+fn sixteen_processes_end_with_one_connection_per_pair() {
+    let _deadline = deadline(120);
+    let output = example("mesh").env("UCX_MEM_EVENTS", "n").args(["--peers", "16"]).output().unwrap();
+    let (printed, complaints) = (String::from_utf8(output.stdout).unwrap(), output.stderr);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&complaints));
+    assert!(printed.ends_with(" connections=120 messages=24000\nverified\n"), "{printed}");
+}
+
+#[test]
+fn redialling_backs_off_and_sends_wait_for_a_peer_that_starts_late() {
+    let _deadline = deadline(60);
+    let (one, two) = pair(&Mesh::builder().backoff(millis(10), millis(160)));
+    two.close().wait().unwrap();
+    let start = Instant::now();
+    let sends = [0, 1, 2].map(|number| one.send(2, numbered(number, 8)));
+    for _ in 0..7 {
+        assert!(matches!(next_event(&one), Event::DialFailed { peer: 2, .. }));
+    }
+    assert!(start.elapsed() >= millis(10 + 20 + 40 + 80 + 160 + 160) / 2, "{:?}", start.elapsed());
+
+    let two = Mesh::listen(two.worker(), two.local_addr()).unwrap();
+    for (number, send) in (0..).zip(sends) {
+        send.wait().unwrap();
+        assert_eq!(number_of(two.recv().wait().unwrap().data()), number);
+    }
+}
+
+#[test]
+fn a_send_that_finds_no_peer_in_time_says_why_and_returns_its_buffer() {
+    let _deadline = deadline(60);
+    let (one, two) = pair(&Mesh::builder().send_timeout(millis(500)));
+    two.close().wait().unwrap();
+    let (send, endpoint) = (one.send(2, numbered(5, 100)), one.endpoint(2));
+    let (error, buffer) = send.wait().unwrap_err().into_parts();
+    let why = format!("within 500ms: dialling node 2: the peer at {}", two.local_addr());
+    assert_error(&error, ErrorKind::TimedOut, &why);
+    assert_eq!(number_of(&buffer), 5);
+    assert_error(&endpoint.wait().unwrap_err(), ErrorKind::TimedOut, &why);
+
+    let dials = one.dials();
+    std::thread::sleep(millis(700));
+    assert_eq!(one.dials(), dials, "it went on dialling with nothing to send");
+}
+
+#[test]
+fn a_dial_to_a_silent_address_gives_way_to_the_peers_dial_or_a_new_address() {
+    let _deadline = deadline(60);
+    let silent = TcpListener::bind(ANY_PORT).unwrap();
+    for peer_dials in [true, false] {
+        let (one, two) = pair(&Mesh::builder().connect_timeout(millis(5000)));
+        one.add_peer(2, silent.local_addr().unwrap()).unwrap();
+        let send = one.send(2, "found you").wait_timeout(millis(50)).unwrap_err().into_request();
+        if peer_dials {
+            two.endpoint(1).wait().unwrap();
+        } else {
+            one.add_peer(2, two.local_addr()).unwrap();
+        }
+        send.wait().unwrap();
+        // With no `DialFailed` before it, so without waiting for the timeout.
+        expect_connected(&one, 2);
+    }
+}
+
+#[test]
+fn a_listener_that_is_no_mesh_node_is_named_as_the_cause() {
+    let _deadline = deadline(60);
+    let mesh = shared_node(1, &Mesh::builder().connect_timeout(millis(500)));
+    let listener = worker(2).build_shared().unwrap().listen(ANY_PORT).unwrap();
+    mesh.add_peer(2, listener.local_addr()).unwrap();
+    let _send = mesh.send(2, "hello");
+    let _accepted = listener.accept().wait().unwrap();
+    let Event::DialFailed { error, .. } = next_event(&mesh) else { panic!() };
+    assert_error(&error, ErrorKind::TimedOut, "check that it is a mesh node");
+}

@@ -1,0 +1,118 @@
+//! The future that a node's calls return.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{self, Poll, Waker};
+use std::time::Duration;
+
+use super::Mesh;
+use super::mailbox::Mailbox;
+use super::queue::Queue;
+use crate::op::Sleep;
+use crate::{Local, Request, Threading, TimedOut};
+
+/// The result of a call on a [`Mesh`]. Await it on any executor, or [`wait`](Self::wait) for it;
+/// both drive the worker. It keeps its node alive.
+///
+/// It is always cancel-safe when polled through `&mut`. Each call says what dropping it does.
+#[must_use = "this reports its result, and hands a buffer back, only if you wait for it"]
+pub struct Pending<T, M: Threading = Local> {
+    queue: Arc<Queue<T>>,
+    place: u64,
+    on_take: fn(&T, &Mailbox<M>),
+    /// A request that never ends. Polling it keeps the worker going, as polling any request does.
+    driving: Option<Request<Sleep, M>>,
+    mesh: Mesh<M>,
+}
+
+impl<T, M: Threading> Pending<T, M> {
+    pub(super) fn new(mesh: &Mesh<M>, queue: Arc<Queue<T>>) -> Self {
+        Pending { queue, place: 0, on_take: |_, _| {}, driving: None, mesh: mesh.clone() }
+    }
+
+    pub(super) fn on_take(mut self, on_take: fn(&T, &Mailbox<M>)) -> Self {
+        self.on_take = on_take;
+        self
+    }
+
+    pub(super) fn take(&mut self, waker: Option<&Waker>) -> Option<T> {
+        let result = self.queue.take(&mut self.place, waker)?;
+        (self.on_take)(&result, &self.mesh.0.mailbox);
+        Some(result)
+    }
+
+    fn timed_out(self, waited: Duration) -> TimedOut<Self> {
+        // SAFETY: a shared node is `Send`, and so is each result that it makes one of these for: a
+        // buffer, a message, an event or a shared endpoint.
+        unsafe { TimedOut::new_for::<M>(self, waited) }
+    }
+
+    /// Whether waiting would return at once. This does not drive the worker.
+    pub fn is_finished(&self) -> bool {
+        self.queue.is_ready()
+    }
+
+    /// Blocks until there is a result.
+    pub fn wait(mut self) -> T {
+        self.take(None).unwrap_or_else(|| self.mesh.worker().clone().block_on(self))
+    }
+
+    /// Blocks until there is a result or `timeout` passes. The call is still under way then, and
+    /// the error hands it back.
+    pub fn wait_timeout(mut self, timeout: Duration) -> Result<T, TimedOut<Self>> {
+        let result = self.take(None).or_else(|| {
+            self.mesh.worker().clone().block_on_timeout(&mut self, timeout).ok()
+        });
+        result.ok_or_else(|| self.timed_out(timeout))
+    }
+
+    /// The async form of [`wait_timeout`](Self::wait_timeout), which needs no runtime's timers. It
+    /// is as cancel-safe as the call itself.
+    pub fn timeout(mut self, timeout: Duration) -> impl Future<Output = Result<T, TimedOut<Self>>> {
+        let mut timer = self.mesh.worker().sleep(timeout);
+        async move {
+            let result = poll_fn(|cx| match self.take(Some(cx.waker())) {
+                None => Pin::new(&mut timer).poll(cx).map(|()| self.take(None)),
+                result => Poll::Ready(result),
+            });
+            result.await.ok_or_else(|| self.timed_out(timeout))
+        }
+    }
+}
+
+impl<T, M: Threading> Future for Pending<T, M> {
+    type Output = T;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<T> {
+        let this = self.get_mut();
+        // A queue that is never empty must not starve the thread's other tasks.
+        #[cfg(feature = "tokio")]
+        let budget = task::ready!(tokio::task::coop::poll_proceed(cx));
+        let result = this.take(None).or_else(|| {
+            let worker = this.mesh.worker();
+            _ = Pin::new(this.driving.get_or_insert_with(|| worker.sleep(Duration::MAX))).poll(cx);
+            this.take(Some(cx.waker()))
+        });
+        #[cfg(feature = "tokio")]
+        if result.is_some() {
+            budget.made_progress();
+        }
+        result.map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl<T, M: Threading> Drop for Pending<T, M> {
+    fn drop(&mut self) {
+        if self.place != 0 {
+            self.queue.leave(self.place);
+        }
+    }
+}
+
+impl<T, M: Threading> fmt::Debug for Pending<T, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pending").field("node", &self.mesh.id()).finish_non_exhaustive()
+    }
+}
