@@ -1,1 +1,67 @@
-//! ucx-agent.
+//! A transfer agent that an unmodified [NIXL](https://github.com/ai-dynamo/nixl) process takes for
+//! one of its own. It moves lists of host or GPU blocks, such as a KV cache's, between processes.
+//!
+//! ```
+//! use ucx_agent::{Agent, AgentConfig, MemType, XferDescList, XferOp};
+//!
+//! let config = AgentConfig::default().context(ucx::Context::builder().net_devices("lo"));
+//! let prefill = Agent::new_configured("prefill", &config)?;
+//! let theirs = prefill.allocate(1 << 20)?;
+//! theirs.write(4096, b"keys and values")?;
+//! let metadata = prefill.get_local_md(); // Bytes, for another process or host.
+//!
+//! let decode = Agent::new_configured("decode", &config)?;
+//! let ours = decode.allocate(1 << 20)?;
+//! decode.load_remote_md(&metadata)?;
+//! let local = XferDescList::from_descs(MemType::Dram, [ours.block(0, 15)?]);
+//! let remote = XferDescList::from_descs(MemType::Dram, [theirs.block(4096, 15)?]);
+//! let request = decode.create_xfer_req(XferOp::Read, &local, &remote, "prefill")?;
+//! decode.post_xfer_req(&request.with_notification(b"read"))?.wait()?; // Or `.await`.
+//!
+//! let mut bytes = [0; 15];
+//! ours.read(0, &mut bytes)?;
+//! assert_eq!(&bytes, b"keys and values");
+//! assert_eq!(prefill.notifications().wait().message(), b"read");
+//! # Ok::<(), ucx_agent::Error>(())
+//! ```
+//!
+//! Peers and the network are trusted: UCX lets a connected peer write anywhere in this process.
+//! The checks on bytes from peers catch accidents, not attacks.
+
+mod agent;
+mod config;
+mod descriptor;
+mod error;
+mod event;
+mod exchange;
+mod inbox;
+mod limits;
+mod load;
+mod memory;
+mod metadata;
+mod notification;
+mod peer;
+mod plan;
+mod ranges;
+mod request;
+mod sync;
+mod tasks;
+mod transfer;
+#[doc(hidden)]
+pub mod wire;
+
+pub use agent::Agent;
+pub use config::AgentConfig;
+pub use descriptor::{
+    DescList, MemType, RegDescList, RegDescriptor, StridedDescList, StridedDescriptor,
+    XferDescList, XferDescriptor,
+};
+pub use error::{Error, ErrorKind, Result};
+pub use event::Event;
+pub use exchange::Via;
+pub use inbox::Inbox;
+pub use limits::{MAX_BLOB_BYTES, MAX_NAME_BYTES, MAX_NOTIFICATION_BYTES};
+pub use memory::RegistrationHandle;
+pub use notification::Notification;
+pub use request::{XferDlistHandle, XferOp, XferRequest};
+pub use transfer::{Settled, Transfer, XferPath, XferStatus, XferTelemetry};

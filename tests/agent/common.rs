@@ -1,0 +1,157 @@
+//! Agents in each of the settings that select a path, and checks that many tests make.
+
+use std::fmt::Debug;
+use std::time::{Duration, Instant};
+
+use ucx::{Context, ContextBuilder};
+use ucx_agent::wire::{Metadata, UCX_BACKEND};
+use ucx_agent::{
+    Agent, AgentConfig, ErrorKind, Event, MemType, RegistrationHandle, XferDescList,
+    XferDescriptor, XferOp, XferRequest, XferTelemetry,
+};
+
+pub const MIB: usize = 1 << 20;
+/// How long a test waits for what must happen.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a test waits for what must not happen.
+pub const MOMENT: Duration = Duration::from_millis(150);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Setup {
+    /// Default transports, and pools that the agents allocate.
+    Pools,
+    /// Default transports, and heap memory that is registered.
+    Heap,
+    /// TCP alone.
+    Tcp,
+    /// TCP alone, and metadata without our extension, so that each takes the other for NIXL.
+    StockTcp,
+}
+
+impl Setup {
+    pub const ALL: [Setup; 4] = [Setup::Pools, Setup::Heap, Setup::Tcp, Setup::StockTcp];
+
+    pub fn context(self) -> ContextBuilder {
+        let loopback = Context::builder().net_devices("lo");
+        match self {
+            Setup::Pools | Setup::Heap => loopback,
+            Setup::Tcp | Setup::StockTcp => loopback.transports("tcp"),
+        }
+    }
+
+    pub fn config(self) -> AgentConfig {
+        AgentConfig::default().context(self.context()).timeout(PATIENCE)
+    }
+
+    pub fn agent(self, name: &str) -> Agent {
+        Agent::new_configured(name, &self.config()).unwrap()
+    }
+
+    /// Memory of this setup's kind that holds `bytes`.
+    pub fn memory(self, agent: &Agent, bytes: Vec<u8>) -> RegistrationHandle {
+        if self == Setup::Heap {
+            return register(agent, bytes, ());
+        }
+        let pool = agent.allocate(bytes.len()).unwrap();
+        pool.write(0, &bytes).unwrap();
+        pool
+    }
+
+    pub fn metadata(self, agent: &Agent) -> Vec<u8> {
+        let blob = agent.get_local_md();
+        if self == Setup::StockTcp { as_nixl_sees(&blob).encode() } else { blob }
+    }
+}
+
+/// Registers a vector. `witness` is dropped with it.
+#[allow(unsafe_code)]
+pub fn register(
+    agent: &Agent,
+    mut bytes: Vec<u8>,
+    witness: impl Send + Sync + 'static,
+) -> RegistrationHandle {
+    let range = XferDescriptor { addr: bytes.as_mut_ptr() as usize, len: bytes.len(), dev_id: 0 };
+    // SAFETY: the owner holds the bytes, and no test writes to a peer's memory once it is dropped.
+    unsafe { agent.register_memory(MemType::Dram, range, (bytes, witness)) }.unwrap()
+}
+
+/// Metadata without the parts that NIXL skips.
+pub fn as_nixl_sees(blob: &[u8]) -> Metadata {
+    let mut metadata = Metadata::decode(blob).unwrap();
+    metadata.connections.retain(|connection| connection.backend == UCX_BACKEND);
+    metadata.sections.retain(|section| section.backend == UCX_BACKEND);
+    metadata
+}
+
+/// Bytes whose value is their offset modulo 251, as the peer processes' memory starts out.
+pub fn counting(len: usize) -> Vec<u8> {
+    let mut bytes = Vec::from_iter(0..251).repeat(len.div_ceil(251));
+    bytes.truncate(len);
+    bytes
+}
+
+pub fn contents(memory: &RegistrationHandle) -> Vec<u8> {
+    let mut bytes = vec![0; memory.len()];
+    memory.read(0, &mut bytes).unwrap();
+    bytes
+}
+
+/// Host blocks, each an offset from `base` and a length.
+pub fn blocks(base: usize, blocks: impl IntoIterator<Item = (usize, usize)>) -> XferDescList {
+    let desc = |(offset, len)| XferDescriptor { addr: base + offset, len, dev_id: 0 };
+    XferDescList::from_descs(MemType::Dram, blocks.into_iter().map(desc))
+}
+
+/// A request between all of `local` and as many bytes at `addr` in agent `peer`.
+pub fn whole(
+    agent: &Agent,
+    op: XferOp,
+    local: &RegistrationHandle,
+    peer: &str,
+    addr: usize,
+) -> ucx_agent::Result<XferRequest> {
+    let all = [(0, local.len())];
+    agent.create_xfer_req(op, &blocks(local.addr(), all), &blocks(addr, all), peer)
+}
+
+pub fn run(agent: &Agent, request: &XferRequest) -> ucx_agent::Result<XferTelemetry> {
+    agent.post_xfer_req(request)?.wait_timeout(PATIENCE)
+}
+
+#[track_caller]
+pub fn assert_fails<T: Debug>(result: ucx_agent::Result<T>, kind: ErrorKind, words: &str) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(words), "{words:?} is missing from: {error}");
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "{what} did not happen");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Skips events up to the first that `pick` takes.
+#[track_caller]
+pub fn event<T>(agent: &Agent, mut pick: impl FnMut(Event) -> Option<T>) -> T {
+    loop {
+        if let Some(picked) = pick(agent.events().wait_timeout(PATIENCE).unwrap()) {
+            return picked;
+        }
+    }
+}
+
+/// The name of the next peer reported lost.
+#[track_caller]
+pub fn next_loss(agent: &Agent) -> String {
+    event(agent, |event| if let Event::PeerLost { name, .. } = event { Some(name) } else { None })
+}
+
+/// The next error that had no caller to go to.
+#[track_caller]
+pub fn next_error(agent: &Agent) -> ucx_agent::Result<()> {
+    Err(event(agent, |event| if let Event::Error(error) = event { Some(error) } else { None }))
+}

@@ -1,0 +1,361 @@
+//! Peers that stop, die and restart, and callers that give up.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use ucx_agent::{ErrorKind, XferOp, XferStatus};
+use ucx_test_support::{Usage, deadline, pattern};
+
+use crate::common::*;
+use crate::remote::{Remote, serve};
+
+/// The setups in which a transfer needs the target to run, so that stopping it holds one up.
+const NEEDS_TARGET: [Setup; 2] = [Setup::Tcp, Setup::StockTcp];
+
+#[test]
+fn a_dropped_transfer_keeps_its_dropped_memory_alive() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    for setup in NEEDS_TARGET {
+        let agent = setup.agent("near");
+        let (mut far, addr) = Remote::join(&agent, "far", setup, 64 * MIB);
+        let witness = Arc::new(());
+        let local = register(&agent, vec![0; 64 * MIB], witness.clone());
+        agent.make_connection("far").unwrap();
+        far.process.stop();
+        let request = whole(&agent, XferOp::Read, &local, "far", addr).unwrap();
+        drop(agent.post_xfer_req(&request.with_notification(b"read")).unwrap());
+        drop(local);
+        thread::sleep(MOMENT);
+        assert_eq!(Arc::strong_count(&witness), 2, "the memory was freed under the read");
+        far.process.resume();
+        far.assert_notified("near", b"read");
+        eventually("the release of the memory", || Arc::strong_count(&witness) == 1);
+    }
+}
+
+#[test]
+fn after_a_cancelled_write_settles_its_blocks_can_be_reused() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    for setup in NEEDS_TARGET {
+        let agent = setup.agent("near");
+        let (mut far, addr) = Remote::join(&agent, "far", setup, 64 * MIB);
+        let [first, check] = [7, 0].map(|byte| setup.memory(&agent, vec![byte; 64 * MIB]));
+        agent.make_connection("far").unwrap();
+        far.process.stop();
+        let request = whole(&agent, XferOp::Write, &first, "far", addr).unwrap();
+        let transfer = agent.post_xfer_req(&request.with_notification(b"written")).unwrap();
+        assert_eq!(transfer.status().unwrap(), XferStatus::InProgress);
+        transfer.cancel();
+        assert_fails(transfer.status(), ErrorKind::Cancelled, "cancelled");
+        assert_fails(transfer.settled().wait_timeout(MOMENT), ErrorKind::TimedOut, "settle");
+
+        far.process.resume();
+        transfer.settled().wait_timeout(PATIENCE).unwrap();
+        // Another agent has connections of its own, so nothing orders its write after the first.
+        let other = setup.agent("other");
+        other.load_remote_md(&far.metadata()).unwrap();
+        let second = setup.memory(&other, pattern(5, 32 * MIB));
+        run(&other, &whole(&other, XferOp::Write, &second, "far", addr).unwrap()).unwrap();
+        far.assert_not_notified();
+        run(&agent, &whole(&agent, XferOp::Read, &check, "far", addr).unwrap()).unwrap();
+        let (found, mut expected) = (contents(&check), counting(64 * MIB));
+        expected[..32 * MIB].copy_from_slice(&pattern(5, 32 * MIB));
+        assert!(found == expected, "{setup:?}: the cancelled write went on");
+    }
+}
+
+#[test]
+fn a_stopped_target_times_out_and_a_killed_one_is_lost() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    for setup in NEEDS_TARGET {
+        let agent = setup.agent("near");
+        let local = agent.allocate(8 * MIB).unwrap();
+        let (mut far, addr) = Remote::join(&agent, "far", setup, 8 * MIB);
+        let (_other, other_addr) = Remote::join(&agent, "other", setup, 8 * MIB);
+        let read = whole(&agent, XferOp::Read, &local, "far", addr).unwrap();
+        let other_goes_on = || {
+            local.write(0, &[0; 4096]).unwrap();
+            run(&agent, &whole(&agent, XferOp::Read, &local, "other", other_addr).unwrap())
+                .unwrap();
+            assert!(contents(&local) == counting(8 * MIB));
+        };
+        run(&agent, &read).unwrap();
+
+        far.process.stop();
+        let timed = agent.post_xfer_req(&read.clone().with_timeout(MOMENT)).unwrap();
+        let patient = agent.post_xfer_req(&read).unwrap();
+        assert_fails(timed.wait(), ErrorKind::TimedOut, "\"far\"");
+        assert_fails(patient.wait_timeout(MOMENT), ErrorKind::TimedOut, "\"far\"");
+        assert_eq!(patient.status().unwrap(), XferStatus::InProgress);
+        other_goes_on();
+
+        far.process.kill();
+        assert_fails(patient.wait_timeout(Duration::from_secs(5)), ErrorKind::PeerLost, "\"far\"");
+        timed.settled().wait_timeout(PATIENCE).unwrap();
+        assert_fails(timed.status(), ErrorKind::TimedOut, "\"far\"");
+        assert_eq!(next_loss(&agent), "far");
+        assert_fails(agent.post_xfer_req(&read), ErrorKind::PeerLost, "\"far\"");
+        other_goes_on();
+    }
+}
+
+#[test]
+fn an_idle_peer_that_is_killed_is_reported_within_five_seconds() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(60);
+    for setup in Setup::ALL {
+        let agent = setup.agent("near");
+        let (mut far, _) = Remote::join(&agent, "far", setup, 1);
+        far.process.kill();
+        let killed = Instant::now();
+        assert_eq!(next_loss(&agent), "far");
+        assert!(killed.elapsed() < Duration::from_secs(5), "{setup:?}: {:?}", killed.elapsed());
+        assert!(!agent.check_remote_metadata("far", None));
+    }
+}
+
+#[test]
+fn a_peer_restarts_100_times_while_another_thread_loads_it() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(240);
+    let agent = Setup::Pools.agent("near");
+    let local = agent.allocate(4096).unwrap();
+    let (latest, done) = (Mutex::new(None::<Vec<u8>>), AtomicBool::new(false));
+    let assert_typed = |error: ucx_agent::Error| {
+        use ErrorKind::*;
+        assert!(matches!(error.kind(), PeerLost | StalePeer | Unreachable), "{error:?}");
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let start = Instant::now();
+            while !done.load(Ordering::Relaxed) && start.elapsed() < Duration::from_secs(200) {
+                let blob = latest.lock().unwrap().clone();
+                if let Some(Err(error)) = blob.map(|blob| agent.load_remote_md(&blob)) {
+                    assert_typed(error);
+                }
+                thread::sleep(Duration::from_micros(500));
+            }
+        });
+        let mut previous = None;
+        for round in 0..100 {
+            let mut far = Remote::spawn("far", Setup::ALL[round % 4]);
+            let addr = far.register(4096);
+            let blob = far.metadata();
+            *latest.lock().unwrap() = Some(blob.clone());
+            if round % 5 == 4 {
+                // This one dies while it is being loaded for the first time.
+                thread::sleep(Duration::from_micros(round as u64 * 10));
+                continue;
+            }
+            agent.load_remote_md(&blob).unwrap();
+            if let Some(previous) = &previous {
+                assert_typed(run(&agent, previous).unwrap_err());
+            }
+            local.write(0, &[0; 4096]).unwrap();
+            let read = whole(&agent, XferOp::Read, &local, "far", addr).unwrap();
+            run(&agent, &read).unwrap();
+            assert_eq!(contents(&local), counting(4096));
+            previous = Some(read);
+        }
+        done.store(true, Ordering::Relaxed);
+    });
+}
+
+#[test]
+fn what_was_prepared_before_a_restart_is_stale() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    for setup in Setup::ALL {
+        let agent = setup.agent("near");
+        let local = agent.allocate(64).unwrap();
+        let ours = agent.prepare_xfer_dlist("", &blocks(local.addr(), [(0, 64)])).unwrap();
+        let (mut old, addr) = Remote::join(&agent, "far", setup, 64);
+        let theirs = agent.prepare_xfer_dlist("far", &blocks(addr, [(0, 64)])).unwrap();
+        let make = || agent.make_xfer_req(XferOp::Write, &ours, &[0], &theirs, &[0]);
+        let request = make().unwrap();
+        // On one setup the old process hangs on, so that its loss cannot have been noticed.
+        if setup == Setup::Pools {
+            old.process.stop()
+        } else {
+            old.process.kill()
+        }
+
+        let (mut new, new_addr) = Remote::join(&agent, "far", setup, 64);
+        assert_fails(agent.post_xfer_req(&request), ErrorKind::StalePeer, "\"far\"");
+        assert_fails(make(), ErrorKind::StalePeer, "\"far\"");
+        assert_eq!(next_loss(&agent), "far");
+        new.assert_holds(new_addr, &counting(64));
+        run(&agent, &whole(&agent, XferOp::Write, &local, "far", new_addr).unwrap()).unwrap();
+        new.assert_holds(new_addr, &[0; 64]);
+    }
+}
+
+#[test]
+fn a_region_registered_again_works_and_the_old_one_is_refused() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    for setup in Setup::ALL {
+        let agent = setup.agent("near");
+        let local = setup.memory(&agent, pattern(1, 4096));
+        let write = |addr| whole(&agent, XferOp::Write, &local, "far", addr);
+        let (mut far, mut addr) = Remote::join(&agent, "far", setup, 4096);
+        let lasting = far.register(4096);
+        agent.load_remote_md(&far.metadata()).unwrap();
+        let lasting = write(lasting).unwrap();
+        // The same size may come back at the same address; a much larger one cannot.
+        for len in [4096, 8 * MIB] {
+            let old = write(addr).unwrap();
+            far.call(json!(["deregister", addr]));
+            if setup == Setup::Tcp {
+                assert_fails(run(&agent, &old), ErrorKind::Deregistered, "\"far\"");
+            }
+            let old_addr = std::mem::replace(&mut addr, far.register(len));
+            // NIXL's metadata does not say that it is complete, so the caller must.
+            let load = if setup == Setup::StockTcp {
+                ucx_agent::Agent::reload_remote_md
+            } else {
+                ucx_agent::Agent::load_remote_md
+            };
+            load(&agent, &far.metadata()).unwrap();
+            // Nor can it tell two registrations of one range apart.
+            if setup != Setup::StockTcp || old_addr != addr {
+                assert_fails(agent.post_xfer_req(&old), ErrorKind::Deregistered, "\"far\"");
+            }
+            if old_addr != addr {
+                assert_fails(write(old_addr), ErrorKind::OutOfBounds, "\"far\"");
+            }
+            far.assert_holds(addr, &counting(len));
+            run(&agent, &write(addr).unwrap()).unwrap();
+            far.assert_holds(addr, &[&pattern(1, 4096), &counting(len)[4096..]].concat());
+        }
+        run(&agent, &lasting).expect("the connection is the same");
+    }
+}
+
+#[test]
+fn a_notification_follows_the_data_and_never_a_failed_write() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    for setup in Setup::ALL {
+        let agent = setup.agent("near");
+        let (mut far, addr) = Remote::join(&agent, "far", setup, 1000 * 4096);
+        let local = agent.allocate(1000 * 4096).unwrap();
+        // Even blocks, then odd ones, so that none merge.
+        let order = (0..1000).map(|index| ((index % 500 * 2 + index / 500) * 4096, 4096));
+        let (ours, theirs) = (blocks(local.addr(), order.clone()), blocks(addr, order));
+        let request = agent.create_xfer_req(XferOp::Write, &ours, &theirs, "far").unwrap();
+        let request = request.with_notification(b"written");
+        for seed in 0..10 {
+            local.write(0, &pattern(seed, local.len())).unwrap();
+            far.begin(json!(["holds_when_notified", addr, seed]));
+            assert_eq!(run(&agent, &request).unwrap().merged_count(), 1000);
+            assert_eq!(far.finish(), true, "{setup:?}");
+        }
+
+        if NEEDS_TARGET.contains(&setup) {
+            far.process.stop();
+            let late = agent.post_xfer_req(&request.clone().with_timeout(MOMENT)).unwrap();
+            // Nobody looks at it until after its deadline.
+            thread::sleep(2 * MOMENT);
+            far.process.resume();
+            late.settled().wait_timeout(PATIENCE).unwrap();
+            assert_fails(late.status(), ErrorKind::TimedOut, "\"far\"");
+        }
+        far.call(json!(["deregister", addr]));
+        if setup != Setup::Tcp {
+            agent.reload_remote_md(&far.metadata()).unwrap();
+        }
+        assert_fails(run(&agent, &request), ErrorKind::Deregistered, "\"far\"");
+        far.assert_not_notified();
+    }
+}
+
+#[test]
+fn writes_that_nobody_polls_notify_exactly_once() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(240);
+    for setup in Setup::ALL {
+        let agent = setup.agent("near");
+        // Sixteen times 16 MiB, into the same place, spares the test's memory.
+        let (mut far, addr) = Remote::join(&agent, "far", setup, 16 * MIB);
+        let local = setup.memory(&agent, pattern(1, 16 * MIB));
+        let write = |sizes: &[(usize, usize)], message: &[u8]| {
+            let (ours, theirs) =
+                (blocks(local.addr(), sizes.to_vec()), blocks(addr, sizes.to_vec()));
+            let request = agent.create_xfer_req(XferOp::Write, &ours, &theirs, "far").unwrap();
+            agent.post_xfer_req(&request.with_notification(message)).unwrap()
+        };
+        let _unpolled = write(&[(0, 1)], b"small");
+        far.assert_notified("near", b"small");
+        let _unpolled = write(&[(0, 16 * MIB); 16], b"large");
+        far.assert_notified("near", b"large");
+        far.assert_not_notified();
+    }
+}
+
+/// Peers connect both ways, transfer and leave; every other one is killed.
+fn churn(cycles: usize) {
+    let agent = Setup::Pools.agent("near");
+    let local = agent.allocate(MIB).unwrap();
+    let blob = agent.get_local_md();
+    let mut halfway = Usage::now();
+    for cycle in 0..cycles {
+        let name = format!("far-{cycle}");
+        let (mut far, addr) = Remote::join(&agent, &name, Setup::ALL[cycle / 2 % 4], MIB);
+        far.load(&blob);
+        run(&agent, &whole(&agent, XferOp::Read, &local, &name, addr).unwrap()).unwrap();
+        far.call(json!(["notify", "near", ""]));
+        assert_eq!(agent.notifications().wait_timeout(PATIENCE).unwrap().sender(), name);
+        if cycle % 2 == 0 {
+            far.process.kill();
+        } else {
+            far.begin(json!(["leave"]));
+            far.process.join();
+        }
+        assert_eq!(next_loss(&agent), name);
+        if cycle == cycles / 2 {
+            halfway = Usage::now();
+        }
+    }
+    println!("halfway {halfway:?}\nat the end {:?}", Usage::now());
+    eventually("the levelling of resources", || {
+        let now = Usage::now();
+        now.descriptors <= halfway.descriptors + 4
+            && now.mappings <= halfway.mappings + 8
+            && now.threads <= halfway.threads
+            && now.resident_bytes <= halfway.resident_bytes + 4 * MIB
+    });
+}
+
+#[test]
+fn resources_level_off_as_peers_come_and_go() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(900);
+    ucx_test_support::isolated(&[], || churn(200));
+}

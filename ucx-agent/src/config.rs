@@ -1,0 +1,74 @@
+//! An agent's settings, and the two UCX contexts that they make.
+
+use std::env;
+use std::time::Duration;
+
+use ucx::{Context, ContextBuilder, Features};
+
+use crate::error::Result;
+use crate::transfer::packed;
+
+/// The settings for [`Agent::new_configured`](crate::Agent::new_configured).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct AgentConfig {
+    context: ContextBuilder,
+    pub(crate) timeout: Duration,
+    pub(crate) etcd_endpoints: Option<String>,
+    pub(crate) etcd_namespace: String,
+}
+
+impl Default for AgentConfig {
+    fn default() -> AgentConfig {
+        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        AgentConfig {
+            context: Context::builder(),
+            timeout: Duration::from_secs(10),
+            etcd_endpoints: variable("NIXL_ETCD_ENDPOINTS"),
+            etcd_namespace: variable("NIXL_ETCD_NAMESPACE").unwrap_or("/nixl/agents/".into()),
+        }
+    }
+}
+
+impl AgentConfig {
+    /// UCX's settings: devices, transports, the error mode and so on. The agent chooses the
+    /// features and `stock_peers` itself.
+    pub fn context(self, context: ContextBuilder) -> Self {
+        AgentConfig { context, ..self }
+    }
+
+    /// The deadline for connecting, for each exchange of metadata, and for the transfers of an
+    /// invalidated peer to end. The default is 10 s. A transfer has
+    /// [its own](crate::XferRequest::with_timeout).
+    pub fn timeout(self, timeout: Duration) -> Self {
+        AgentConfig { timeout, ..self }
+    }
+
+    /// The members of an etcd, as `http://host:port` with commas between. The default is
+    /// `NIXL_ETCD_ENDPOINTS`.
+    pub fn etcd(self, endpoints: &str) -> Self {
+        AgentConfig { etcd_endpoints: Some(endpoints.into()), ..self }
+    }
+
+    /// The prefix of keys in etcd. The default is `NIXL_ETCD_NAMESPACE`, or `/nixl/agents/`.
+    pub fn etcd_namespace(self, namespace: &str) -> Self {
+        AgentConfig { etcd_namespace: namespace.into(), ..self }
+    }
+
+    /// The context that NIXL sees, and that holds all memory. Its lanes must be the ones that NIXL
+    /// picks, which rules out shared memory for messages.
+    pub(crate) fn stock_context(&self) -> Result<Context> {
+        let builder = self.context.clone().features(Features::RMA).stock_peers(true);
+        // Without this, UCX moves blocks within a host by TCP instead of CMA.
+        let builder = builder.set_default("RNDV_THRESH", "inf").set_default("MAX_RMA_RAILS", "2");
+        Ok(builder.build()?)
+    }
+
+    /// The context for messages between our own agents.
+    pub(crate) fn native_context(&self) -> Result<Context> {
+        let builder = self.context.clone().features(Features::empty()).stock_peers(false);
+        // Both ends must agree on these, so no setting may change them.
+        let segment = packed::SEGMENT_BYTES.to_string();
+        Ok(builder.set("TCP_TX_SEG_SIZE", &segment).set("TCP_RX_SEG_SIZE", &segment).build()?)
+    }
+}

@@ -1,0 +1,152 @@
+//! Metadata in etcd, under NIXL's keys: `NAMESPACE/NAME/LABEL`, where the empty label is a marker
+//! whose deletion tells other agents to forget this one.
+
+use std::collections::HashMap;
+use std::net::{Shutdown, TcpStream};
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::Duration;
+
+use super::FULL_LABEL;
+use super::gateway::{Gateway, read_watch};
+use crate::agent::{Agent, WeakAgent};
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits::check_name;
+use crate::peer::Peer;
+use crate::sync::Deadline;
+use crate::sync::Lock;
+
+/// How often a fetch looks for a key that is missing.
+const POLL_PAUSE: Duration = Duration::from_millis(25);
+/// The rest before a broken watch is begun again.
+const WATCH_PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(super) struct Store {
+    has_published: Lock<bool>,
+    /// By marker key: the peer fetched, and when its marker was created.
+    fetched: Lock<HashMap<String, (Weak<Peer>, String)>>,
+    watch: Lock<Watch>,
+}
+
+#[derive(Default)]
+struct Watch {
+    has_thread: bool,
+    connection: Option<Arc<TcpStream>>,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let Some(connection) = &self.connection {
+            let _ = connection.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+fn begin(agent: &Agent) -> Result<(Gateway, Deadline)> {
+    let Some(endpoints) = &agent.0.config.etcd_endpoints else {
+        let message = "no etcd is configured; set NIXL_ETCD_ENDPOINTS or call `AgentConfig::etcd`";
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    };
+    Ok((Gateway::new(endpoints)?, Deadline::after(agent.0.config.timeout)))
+}
+
+fn marker(agent: &Agent, name: &str) -> String {
+    format!("{}/{name}/", agent.0.config.etcd_namespace)
+}
+
+fn key(marker: &str, label: &str) -> Result<String> {
+    if label.is_empty() {
+        return Err(Error::new(ErrorKind::InvalidInput, "an etcd label may not be empty"));
+    }
+    Ok(format!("{marker}{label}"))
+}
+
+pub(super) fn publish(agent: &Agent, label: &str, blob: &[u8]) -> Result<()> {
+    let (gateway, deadline) = begin(agent)?;
+    let marker = marker(agent, agent.name());
+    let key = key(&marker, label)?;
+    let mut has_published = agent.0.exchange.etcd.has_published.lock();
+    if !*has_published {
+        // Keys outlive a crash. Deleting them also makes NIXL forget the earlier agent of this
+        // name, without which it would refuse this one.
+        gateway.delete_under(&marker, deadline)?;
+        *has_published = true;
+    }
+    gateway.put(&marker, &key, blob, deadline)
+}
+
+pub(super) fn withdraw(agent: &Agent) -> Result<()> {
+    let (gateway, deadline) = begin(agent)?;
+    gateway.delete_under(&marker(agent, agent.name()), deadline)
+}
+
+pub(super) fn fetch(agent: &Agent, name: &str, label: &str) -> Result<()> {
+    check_name(name)?;
+    let (gateway, deadline) = begin(agent)?;
+    let marker = marker(agent, name);
+    let key = key(&marker, label)?;
+    let (created, blob) = loop {
+        let read = || Ok((gateway.get(&marker, deadline)?, gateway.get(&key, deadline)?));
+        match read() {
+            // The marker is read first, and once more below, so the blob belongs to it.
+            Ok((Some(marker), Some(blob))) => break (marker.created, blob.value),
+            Ok(_) => thread::sleep(POLL_PAUSE),
+            Err(error) => return Err(Error::within(error, format!("waiting for the key {key:?}"))),
+        }
+    };
+    let peer = agent.load(&blob, Some(name), label == FULL_LABEL)?;
+    let store = &agent.0.exchange.etcd;
+    store.fetched.lock().insert(marker.clone(), (Arc::downgrade(&peer), created));
+    let mut watch = store.watch.lock();
+    if !watch.has_thread {
+        let weak = agent.downgrade();
+        let thread = thread::Builder::new().name("agent-etcd".into());
+        thread.spawn(move || keep_watch(weak)).map_err(Error::io("starting the etcd watch"))?;
+        watch.has_thread = true;
+    }
+    drop(watch);
+    // The watch may have passed over a deletion before the peer was in `fetched`.
+    reconcile(agent, Some(marker.as_bytes()))
+}
+
+fn keep_watch(weak: WeakAgent) {
+    while let Some(agent) = weak.upgrade() {
+        let prefix = format!("{}/", agent.0.config.etcd_namespace);
+        let connection = begin(&agent).and_then(|(etcd, deadline)| etcd.watch(&prefix, deadline));
+        let connection = connection.ok().map(Arc::new);
+        agent.0.exchange.etcd.watch.lock().connection = connection.clone();
+        drop(agent);
+        if let Some(connection) = connection {
+            let changed =
+                |key: Option<&[u8]>| weak.upgrade().map_or(Ok(()), |a| reconcile(&a, key));
+            let ended = read_watch(&connection, changed);
+            tracing::debug!(?ended, "the etcd watch ended");
+        }
+        if weak.upgrade().is_some() {
+            thread::sleep(WATCH_PAUSE);
+        }
+    }
+}
+
+/// Invalidates the fetched peers whose marker is no longer the one they were fetched under.
+/// Looks at the marker `only`, or at all.
+fn reconcile(agent: &Agent, only: Option<&[u8]>) -> Result<()> {
+    let fetched = &agent.0.exchange.etcd.fetched;
+    let suspects = {
+        let mut fetched = fetched.lock();
+        fetched.retain(|_, (peer, _)| peer.strong_count() > 0);
+        let wanted = fetched.iter().filter(|(key, _)| only.is_none_or(|k| k == key.as_bytes()));
+        Vec::from_iter(wanted.map(|(marker, entry)| (marker.clone(), entry.clone())))
+    };
+    for (marker, (peer, created)) in suspects {
+        let (gateway, deadline) = begin(agent)?;
+        if gateway.get(&marker, deadline)?.is_none_or(|now| now.created != created)
+            && fetched.lock().get(&marker).is_some_and(|(_, latest)| *latest == created)
+            && let Some(peer) = peer.upgrade()
+        {
+            agent.invalidate(&peer);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! Blocking TCP with one deadline for a whole exchange, however slowly the bytes come.
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use crate::sync::Deadline;
+
+pub(super) struct Timed<'a>(pub &'a TcpStream, pub Deadline);
+
+pub(super) fn connect(address: SocketAddr, deadline: Deadline) -> io::Result<TcpStream> {
+    let stream = match left(deadline)? {
+        Some(timeout) => TcpStream::connect_timeout(&address, timeout)?,
+        None => TcpStream::connect(address)?,
+    };
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+fn left(deadline: Deadline) -> io::Result<Option<Duration>> {
+    match deadline.left() {
+        Some(Duration::ZERO) => Err(io::ErrorKind::TimedOut.into()),
+        left => Ok(left),
+    }
+}
+
+/// A socket's timeout reads as `WouldBlock`.
+fn name_timeout(error: io::Error) -> io::Error {
+    if error.kind() == io::ErrorKind::WouldBlock { io::ErrorKind::TimedOut.into() } else { error }
+}
+
+impl Read for Timed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.set_read_timeout(left(self.1)?)?;
+        self.0.read(buffer).map_err(name_timeout)
+    }
+}
+
+impl Write for Timed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.set_write_timeout(left(self.1)?)?;
+        self.0.write(bytes).map_err(name_timeout)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! The bounded queues of notifications and events, and how users read them.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use ucx::{Shared, Worker};
+
+use crate::agent::Agent;
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::{Ticket, Watched};
+
+/// What the unread items of a queue may take up.
+pub(crate) const QUEUE_BYTES: usize = 128 << 20;
+/// What an item counts for beside its own bytes.
+const ITEM_BYTES: usize = 128;
+
+pub(crate) struct Queue<T> {
+    item_name: &'static str,
+    items: Watched<Items<T>>,
+    /// Whether the latest item came through the stock worker. The next one probably will too.
+    pub came_by_stock: AtomicBool,
+}
+
+struct Items<T> {
+    weighed: VecDeque<(T, usize)>,
+    bytes: usize,
+}
+
+impl<T> Default for Items<T> {
+    fn default() -> Self {
+        Items { weighed: VecDeque::new(), bytes: 0 }
+    }
+}
+
+impl<T> Items<T> {
+    fn pop(&mut self) -> Option<T> {
+        let (item, bytes) = self.weighed.pop_front()?;
+        self.bytes -= bytes;
+        Some(item)
+    }
+}
+
+impl<T> Queue<T> {
+    pub fn new(item_name: &'static str) -> Queue<T> {
+        Queue { item_name, items: Watched::default(), came_by_stock: AtomicBool::new(false) }
+    }
+
+    /// Appends an item that holds `bytes`, unless the queue is full.
+    pub fn push(&self, item: T, bytes: usize) -> bool {
+        self.items.update(|items| {
+            let has_room = items.bytes < QUEUE_BYTES;
+            if has_room {
+                items.bytes += ITEM_BYTES + bytes;
+                items.weighed.push_back((item, ITEM_BYTES + bytes));
+            }
+            has_room
+        })
+    }
+
+    /// Appends a marker for discarded items, or changes the marker that is last already.
+    pub fn mark(&self, merge: impl FnOnce(&mut T) -> bool, marker: T) {
+        self.items.update(|items| {
+            if !items.weighed.back_mut().is_some_and(|(last, _)| merge(last)) {
+                items.weighed.push_back((marker, 0));
+            }
+        });
+    }
+
+    pub fn drain(&self) -> Vec<T> {
+        self.items.quietly(std::mem::take).weighed.into_iter().map(|(item, _)| item).collect()
+    }
+}
+
+/// An agent's [notifications](Agent::notifications) or [events](Agent::events), in order of arrival.
+///
+/// It is a `futures::Stream`, which never ends and is cancel-safe. Several inboxes share one
+/// queue, so each item goes to one of them.
+pub struct Inbox<T> {
+    queue: Arc<Queue<T>>,
+    ticket: Ticket,
+    agent: Agent,
+}
+
+impl<T> Inbox<T> {
+    pub(crate) fn new(agent: &Agent, queue: &Arc<Queue<T>>) -> Inbox<T> {
+        Inbox { queue: queue.clone(), ticket: Ticket::new(), agent: agent.clone() }
+    }
+
+    /// Gives the next item if one is waiting.
+    pub fn try_recv(&self) -> Option<T> {
+        self.queue.items.quietly(Items::pop)
+    }
+
+    /// Gives the next item. Cancel-safe.
+    pub async fn recv(&self) -> T {
+        self.queue.items.until(Items::pop).await
+    }
+
+    /// Blocks for the next item. It spins briefly, then sleeps.
+    pub fn wait(&self) -> T {
+        self.likely_source().block_on(self.recv())
+    }
+
+    /// As [`wait`](Self::wait), for at most `timeout`.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<T> {
+        self.likely_source().block_on_timeout(self.recv(), timeout).map_err(|_| {
+            let message = format!("no {} came within {timeout:?}", self.queue.item_name);
+            Error::new(ErrorKind::TimedOut, message)
+        })
+    }
+
+    /// The worker for a waiting thread to drive. The other one has its progress thread.
+    fn likely_source(&self) -> &Worker<Shared> {
+        let agent = &self.agent.0;
+        if self.queue.came_by_stock.load(Ordering::Relaxed) { &agent.stock } else { &agent.native }
+    }
+}
+
+impl<T> futures_core::Stream for Inbox<T> {
+    type Item = T;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context) -> Poll<Option<T>> {
+        self.queue.items.poll(self.ticket, cx.waker(), Items::pop).map(Some)
+    }
+}
+
+impl<T> Drop for Inbox<T> {
+    fn drop(&mut self) {
+        self.queue.items.withdraw(self.ticket);
+    }
+}
+
+impl<T> fmt::Debug for Inbox<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let waiting = self.queue.items.quietly(|items| items.weighed.len());
+        f.debug_struct("Inbox").field("waiting", &waiting).finish_non_exhaustive()
+    }
+}

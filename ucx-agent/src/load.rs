@@ -1,0 +1,231 @@
+//! Loading a peer's metadata. All that can fail comes first, so an error changes nothing.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ucx::{Address, Descriptor};
+
+use crate::agent::Agent;
+use crate::descriptor::MemType;
+use crate::error::{Error, ErrorKind, Result};
+use crate::peer::{Contact, Native, Peer, RemoteRegion, unknown_peer};
+use crate::ranges::{Extent, Regions};
+use crate::wire::{
+    self, AgentExtension, EXTENSION_BACKEND, Metadata, RegionExtension, UCX_BACKEND,
+};
+
+/// Metadata that has passed every check that needs no peer.
+struct Checked {
+    name: String,
+    contact: Option<Contact>,
+    /// See [`AgentExtension::horizon`].
+    horizon: u64,
+    regions: Regions<Offer>,
+}
+
+struct Offer {
+    descriptor: Descriptor,
+    /// From one of our agents: its incarnation and the region's id.
+    identity: Option<(u64, u64)>,
+}
+
+impl Agent {
+    /// Loads full or partial metadata, connects, and returns the peer's name.
+    ///
+    /// More metadata for a known peer updates it on the same connection. Regions are added; those
+    /// that full metadata from one of our agents lacks are removed. Metadata from a new agent under
+    /// a known name replaces the old one, whose requests become
+    /// [`StalePeer`](ErrorKind::StalePeer).
+    pub fn load_remote_md(&self, blob: &[u8]) -> Result<String> {
+        Ok(self.load(blob, None, false)?.name().to_owned())
+    }
+
+    /// As [`load_remote_md`](Self::load_remote_md), for metadata that you know to be full: regions
+    /// that it lacks are removed. NIXL's own metadata does not say whether it is.
+    pub fn reload_remote_md(&self, blob: &[u8]) -> Result<String> {
+        Ok(self.load(blob, None, true)?.name().to_owned())
+    }
+
+    pub(crate) fn load(
+        &self,
+        blob: &[u8],
+        expected: Option<&str>,
+        is_full: bool,
+    ) -> Result<Arc<Peer>> {
+        let metadata = check(blob)?;
+        let name = &metadata.name;
+        if let Some(expected) = expected.filter(|expected| expected != name) {
+            let message = format!("the metadata is that of agent {name:?}, not {expected:?}");
+            return Err(Error::new(ErrorKind::InvalidData, message));
+        }
+        if name == self.name() {
+            let message = format!("the metadata has this agent's own name, {name:?}");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        self.apply(metadata, is_full)
+    }
+
+    /// The agent as its own peer, with its present regions.
+    pub(crate) fn load_self(&self) -> Result<Arc<Peer>> {
+        self.apply(check(&self.get_local_md())?, true)
+    }
+
+    fn apply(&self, metadata: Checked, is_full: bool) -> Result<Arc<Peer>> {
+        let Checked { name, contact, horizon, regions: offers } = metadata;
+        let _one_at_a_time = self.0.peers.loading.lock();
+        let (peer, is_new) = match (self.0.peers.get(&name), contact) {
+            (Some(known), Some(contact)) if known.is_at(&contact) => (known, false),
+            (_, Some(contact)) => (Peer::connect(self, name, &contact)?, true),
+            (Some(known), None) => (known, false),
+            (None, None) => {
+                return Err(unknown_peer(&name).within("this metadata has no connection info"));
+            }
+        };
+        let added = attach_new(&peer, &offers)?;
+
+        let mut known = peer.regions.lock();
+        let is_gone = |extent: &Extent, region: &RemoteRegion| match region.id {
+            _ if added.contains_key(extent) => true,
+            _ if offers.contains_key(extent) => false,
+            Some(id) if horizon > 0 => id < horizon,
+            _ => is_full,
+        };
+        let mut removed = Vec::new();
+        known.by_extent.retain(|extent, region| {
+            let is_gone = is_gone(extent, region);
+            if is_gone {
+                region.is_deregistered.store(true, Ordering::Release);
+                removed.push(region.clone());
+            }
+            !is_gone
+        });
+        known.by_extent.extend(added);
+        known.horizon = known.horizon.max(horizon);
+        drop(known);
+        if is_new {
+            self.admit(&peer);
+        }
+        Ok(peer)
+    }
+}
+
+/// Attaches the regions that `peer` does not have yet.
+fn attach_new(peer: &Peer, offers: &Regions<Offer>) -> Result<Regions<Arc<RemoteRegion>>> {
+    let mut added = Regions::new();
+    for (extent, offer) in offers {
+        let id = match (offer.identity, &peer.native) {
+            (Some((incarnation, id)), Some(native)) if incarnation == native.incarnation => {
+                Some(id)
+            }
+            (Some(_), Some(_)) => {
+                let name = peer.name();
+                let message =
+                    format!("these regions are another agent {name:?}'s: load its full metadata");
+                return Err(Error::new(ErrorKind::StalePeer, message));
+            }
+            _ => None,
+        };
+        let is_news = {
+            let known = peer.regions.lock();
+            match (id, known.by_extent.get(extent)) {
+                // Newer metadata has said that this one is gone, or has it already.
+                (Some(id), _) if id < known.horizon => false,
+                (Some(_), Some(old)) => old.id < id,
+                (None, Some(old)) => {
+                    old.region.descriptor().raw_key() != offer.descriptor.raw_key()
+                }
+                (_, None) => true,
+            }
+        };
+        if is_news {
+            let region =
+                peer.stock.attach(&offer.descriptor).map_err(|error| peer.unreachable(error))?;
+            // Only a checksum makes a length safe to copy by.
+            let mapping = id.and_then(|_| region.map().ok());
+            let is_deregistered = AtomicBool::new(false);
+            added.insert(*extent, Arc::new(RemoteRegion { id, region, mapping, is_deregistered }));
+        }
+    }
+    Ok(added)
+}
+
+fn check(blob: &[u8]) -> Result<Checked> {
+    let metadata = Metadata::decode(blob)?;
+    let checked = || {
+        let (contact, horizon) = check_connections(&metadata)?.unzip();
+        let (name, regions) = (metadata.agent.clone(), check_regions(&metadata)?);
+        Ok(Checked { name, contact, horizon: horizon.unwrap_or(0), regions })
+    };
+    checked()
+        .map_err(|error: Error| error.within(format_args!("loading agent {:?}", metadata.agent)))
+}
+
+fn check_connections(metadata: &Metadata) -> Result<Option<(Contact, u64)>> {
+    let Some(raw) = metadata.connection(UCX_BACKEND) else {
+        let backends = Vec::from_iter(metadata.connections.iter().map(|entry| &entry.backend));
+        if backends.is_empty() {
+            return Ok(None);
+        }
+        let message = format!("it has only the backends {backends:?}: give it NIXL's UCX backend");
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    };
+    let extension = metadata.connection(EXTENSION_BACKEND).map(AgentExtension::decode);
+    let Some(extension) = extension.transpose()?.flatten() else {
+        wire::check_worker_address(raw)?;
+        // SAFETY: the check has walked the address as UCX will, and stayed within it.
+        let stock = unsafe { Address::from_raw(raw) };
+        return Ok(Some((Contact { stock, native: None }, 0)));
+    };
+    let address = Address::from_bytes(extension.native_address)?;
+    let native = Some(Native { incarnation: extension.incarnation, way: address });
+    Ok(Some((
+        Contact { stock: Address::from_bytes(extension.stock_address)?, native },
+        extension.horizon,
+    )))
+}
+
+fn check_regions(metadata: &Metadata) -> Result<Regions<Offer>> {
+    let mut offers = Regions::new();
+    // Our own record of a region comes second, and takes the place of NIXL's.
+    for backend in [UCX_BACKEND, EXTENSION_BACKEND] {
+        for section in metadata.sections.iter().filter(|section| section.backend == backend) {
+            let mem_type = wire::list::mem_type(section.mem_type)?;
+            for region in section.regions.iter().filter(|region| region.len > 0) {
+                let extent = Extent::new(mem_type, region.range());
+                let check = if backend == UCX_BACKEND { check_key } else { check_extension };
+                let offer = check(&extent, &region.metadata);
+                let offer =
+                    offer.map_err(|error| error.within(format_args!("region ({extent})")))?;
+                offers.extend(offer.map(|offer| (extent, offer)));
+            }
+        }
+    }
+    Ok(offers)
+}
+
+fn check_key(extent: &Extent, key: &[u8]) -> Result<Option<Offer>> {
+    if extent.addr.checked_add(extent.len).is_none() {
+        return Err(Error::new(
+            ErrorKind::InvalidData,
+            "it runs past the end of the address space",
+        ));
+    }
+    // What UCX found the memory to be counts for more than the list it was registered in.
+    let mem_type: MemType = wire::check_key(key)?;
+    // UCX 1.20 and later read one byte more than earlier ones pack. This value stands for none.
+    let key = [key, &[0xff]].concat();
+    // SAFETY: the check has walked the key as UCX will, and stayed within it. Peers are trusted
+    // with the range, and such a region is never mapped.
+    let descriptor =
+        unsafe { Descriptor::from_raw(extent.addr as u64, extent.len, mem_type.into(), &key) };
+    Ok(Some(Offer { descriptor, identity: None }))
+}
+
+fn check_extension(extent: &Extent, record: &[u8]) -> Result<Option<Offer>> {
+    let Some(record) = RegionExtension::decode(record)? else { return Ok(None) };
+    let descriptor = Descriptor::from_bytes(record.descriptor)?;
+    if (descriptor.address(), descriptor.len()) != (extent.addr as u64, extent.len) {
+        return Err(Error::new(ErrorKind::InvalidData, "its descriptor names another range"));
+    }
+    Ok(Some(Offer { descriptor, identity: Some((record.incarnation, record.id)) }))
+}

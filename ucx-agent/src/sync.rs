@@ -1,0 +1,127 @@
+//! Small tools for waiting, shared by threads and futures.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+/// A mutex without poisoning.
+///
+/// Calls into `ucx`, and dropping its handles, can run wakers and users' destructors. So, but for
+/// the lock that orders loads, none of that is done under one of these.
+#[derive(Default)]
+pub(crate) struct Lock<T>(Mutex<T>);
+
+impl<T> Lock<T> {
+    pub fn new(value: T) -> Lock<T> {
+        Lock(Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A value whose changes can be awaited.
+#[derive(Default)]
+pub(crate) struct Watched<T>(Lock<State<T>>);
+
+#[derive(Default)]
+struct State<T> {
+    value: T,
+    waiters: Vec<(Ticket, Waker)>,
+}
+
+/// Names one wait, so that it has one waker on file and can withdraw it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Ticket(u64);
+
+impl Ticket {
+    pub fn new() -> Ticket {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Ticket(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl<T> Watched<T> {
+    /// Uses the value in a way that nobody waits for.
+    pub fn quietly<R>(&self, visit: impl FnOnce(&mut T) -> R) -> R {
+        visit(&mut self.0.lock().value)
+    }
+
+    /// Changes the value, and wakes all who wait.
+    pub fn update<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
+        let mut state = self.0.lock();
+        let (result, waiters) = (change(&mut state.value), std::mem::take(&mut state.waiters));
+        drop(state);
+        waiters.into_iter().for_each(|(_, waker)| waker.wake());
+        result
+    }
+
+    /// Gives what `check` finds, or has `waker` woken by the next update.
+    pub fn poll<R>(
+        &self,
+        ticket: Ticket,
+        waker: &Waker,
+        check: impl FnOnce(&mut T) -> Option<R>,
+    ) -> Poll<R> {
+        let mut state = self.0.lock();
+        if let Some(found) = check(&mut state.value) {
+            return Poll::Ready(found);
+        }
+        match state.waiters.iter_mut().find(|(known, _)| *known == ticket) {
+            Some((_, stored)) => stored.clone_from(waker),
+            None => state.waiters.push((ticket, waker.clone())),
+        }
+        Poll::Pending
+    }
+
+    /// Forgets the waker of a wait that is over.
+    pub fn withdraw(&self, ticket: Ticket) {
+        let mut state = self.0.lock();
+        let place = state.waiters.iter().position(|(known, _)| *known == ticket);
+        let _waker = place.map(|place| state.waiters.swap_remove(place));
+        drop(state);
+    }
+
+    /// Waits until `check` finds something.
+    pub async fn until<R>(&self, mut check: impl FnMut(&mut T) -> Option<R>) -> R {
+        struct Wait<'a, T>(&'a Watched<T>, Ticket);
+
+        impl<T> Drop for Wait<'_, T> {
+            fn drop(&mut self) {
+                self.0.withdraw(self.1);
+            }
+        }
+        let wait = Wait(self, Ticket::new());
+        poll_fn(|cx| self.poll(wait.1, cx.waker(), &mut check)).await
+    }
+}
+
+/// A moment to give up at. A timeout too long to add to the clock is none.
+#[derive(Clone, Copy)]
+pub(crate) struct Deadline(Option<Instant>);
+
+impl Deadline {
+    pub const NEVER: Deadline = Deadline(None);
+
+    pub fn after(timeout: Duration) -> Deadline {
+        Deadline(Instant::now().checked_add(timeout))
+    }
+
+    pub fn left(self) -> Option<Duration> {
+        self.0.map(|end| end.saturating_duration_since(Instant::now()))
+    }
+}
+
+/// The output of whichever future ends first.
+pub(crate) async fn race<T>(first: impl Future<Output = T>, second: impl Future<Output = T>) -> T {
+    let (mut first, mut second) = (pin!(first), pin!(second));
+    poll_fn(|cx| match first.as_mut().poll(cx) {
+        Poll::Pending => second.as_mut().poll(cx),
+        ready => ready,
+    })
+    .await
+}

@@ -1,0 +1,203 @@
+//! What the caller holds of a transfer.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use ucx::{Shared, Worker};
+
+use super::XferTelemetry;
+use crate::agent::Agent;
+use crate::error::{Error, ErrorKind, Result};
+use crate::peer::PeerRef;
+use crate::sync::{Ticket, Watched};
+
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The data has moved and the notification is going out, so it is too late to cancel.
+    is_committed: bool,
+    outcome: Option<Result<XferTelemetry>>,
+    settled: Option<Result<()>>,
+}
+
+impl Progress {
+    pub fn is_open(&self) -> bool {
+        !self.is_committed && self.outcome.is_none()
+    }
+
+    pub fn fail(&mut self, error: Error) {
+        if self.is_open() {
+            self.outcome = Some(Err(error));
+        }
+    }
+
+    /// Returns whether the outcome is still the caller's to give.
+    pub fn commit(&mut self) -> bool {
+        self.is_committed = self.is_open();
+        self.is_committed
+    }
+
+    pub fn end(&mut self, outcome: Option<Result<XferTelemetry>>, settled: Result<()>) {
+        self.outcome = self.outcome.take().or(outcome);
+        self.settled = Some(settled);
+    }
+}
+
+/// Whether a transfer has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum XferStatus {
+    /// All data has arrived, and any notification is on its way.
+    Success,
+    /// It is under way.
+    InProgress,
+}
+
+impl XferStatus {
+    /// Whether this is [`Success`](Self::Success).
+    pub fn is_success(self) -> bool {
+        self == XferStatus::Success
+    }
+}
+
+/// One wait for something in a transfer's progress.
+struct Watch {
+    progress: Arc<Watched<Progress>>,
+    ticket: Ticket,
+    worker: Worker<Shared>,
+    peer: PeerRef,
+    agent: Agent,
+}
+
+type Check<T> = fn(&mut Progress) -> Option<Result<T>>;
+
+impl Watch {
+    fn wait<T>(&self, check: Check<T>, timeout: Duration, verb: &str) -> Result<T> {
+        if let Some(found) = self.progress.quietly(check) {
+            return found;
+        }
+        self.worker.block_on_timeout(self.progress.until(check), timeout).unwrap_or_else(|_| {
+            let name = self.peer.name();
+            let message =
+                format!("the transfer with agent {name:?} has yet to {verb} after {timeout:?}");
+            Err(Error::new(ErrorKind::TimedOut, message))
+        })
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.progress.withdraw(self.ticket);
+    }
+}
+
+/// A transfer under way. Await it, [`wait`](Self::wait) for it, or poll its [`status`](Self::status).
+///
+/// It is cancel-safe: dropping it loses only the result. The transfer goes on, keeps its memory
+/// alive and sends its notification.
+#[must_use = "a transfer reports its failure only if you ask"]
+pub struct Transfer(Watch);
+
+impl Transfer {
+    const OUTCOME: Check<XferTelemetry> = |progress| progress.outcome.clone();
+
+    pub(super) fn new(
+        agent: &Agent,
+        worker: &Worker<Shared>,
+        peer: PeerRef,
+        progress: Arc<Watched<Progress>>,
+    ) -> Transfer {
+        Transfer(Watch {
+            progress,
+            ticket: Ticket::new(),
+            worker: worker.clone(),
+            peer,
+            agent: agent.clone(),
+        })
+    }
+
+    /// Whether the transfer has ended, or its error. It does not wait.
+    pub fn status(&self) -> Result<XferStatus> {
+        let outcome = self.0.progress.quietly(Self::OUTCOME).transpose()?;
+        Ok(outcome.map_or(XferStatus::InProgress, |_| XferStatus::Success))
+    }
+
+    /// Blocks until the transfer ends. It spins briefly, then sleeps.
+    pub fn wait(&self) -> Result<XferTelemetry> {
+        self.wait_timeout(Duration::MAX)
+    }
+
+    /// As [`wait`](Self::wait), for at most `timeout`. The transfer goes on after that; for a
+    /// deadline that stops it, see [`XferRequest::with_timeout`](crate::XferRequest::with_timeout).
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<XferTelemetry> {
+        self.0.wait(Self::OUTCOME, timeout, "end")
+    }
+
+    /// Fails the transfer as [`Cancelled`](ErrorKind::Cancelled), unless it has ended.
+    ///
+    /// No more blocks are started and no notification is sent. Blocks under way can still land, so
+    /// wait for [`settled`](Self::settled) before using their memory for something else.
+    pub fn cancel(&self) {
+        let message = format!("the transfer with agent {:?} was cancelled", self.0.peer.name());
+        self.0.progress.update(|progress| progress.fail(Error::new(ErrorKind::Cancelled, message)));
+    }
+
+    /// Ends when no more of this transfer's bytes can land, however the transfer itself ended.
+    ///
+    /// It is an error only for a write whose connection ended first: then nothing more is sent,
+    /// but a peer that is still alive may yet apply what it had received.
+    pub fn settled(&self) -> Settled {
+        let Watch { progress, worker, peer, agent, .. } = &self.0;
+        Settled(Transfer::new(agent, worker, peer.clone(), progress.clone()).0)
+    }
+}
+
+impl Future for Transfer {
+    type Output = Result<XferTelemetry>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context) -> Poll<Self::Output> {
+        self.0.progress.poll(self.0.ticket, cx.waker(), Self::OUTCOME)
+    }
+}
+
+impl fmt::Debug for Transfer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Transfer")
+            .field("peer", &self.0.peer.name())
+            .field("status", &self.status())
+            .finish()
+    }
+}
+
+/// The future of [`Transfer::settled`]. Cancel-safe.
+#[must_use = "await it or wait for it"]
+pub struct Settled(Watch);
+
+impl Settled {
+    const SETTLED: Check<()> = |progress| progress.settled.clone();
+
+    /// Blocks until the transfer has settled.
+    pub fn wait(&self) -> Result<()> {
+        self.wait_timeout(Duration::MAX)
+    }
+
+    /// As [`wait`](Self::wait), for at most `timeout`. A zero timeout polls.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<()> {
+        self.0.wait(Self::SETTLED, timeout, "settle")
+    }
+}
+
+impl Future for Settled {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context) -> Poll<Self::Output> {
+        self.0.progress.poll(self.0.ticket, cx.waker(), Self::SETTLED)
+    }
+}
+
+impl fmt::Debug for Settled {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Settled").field(&self.0.progress.quietly(Self::SETTLED)).finish()
+    }
+}

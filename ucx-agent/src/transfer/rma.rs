@@ -1,0 +1,45 @@
+//! The path that NIXL uses too: a put or get for each block, and a flush.
+
+use ucx::Block;
+
+use super::{Job, Window};
+use crate::error::Result;
+use crate::plan::Segment;
+use crate::request::XferOp;
+
+const WINDOW: Window = Window { batches: 2, segments_each: 1024, bytes_each: 8 << 20 };
+
+pub(super) async fn run(job: &Job) -> Result<()> {
+    let moved = job.pump(WINDOW, |batch| start(job, &batch)).await;
+    if job.op == XferOp::Read {
+        return moved;
+    }
+    // A put ends once its buffer is free. Only a flush says that it has landed.
+    let flushed = job.peer.stock.flush().await;
+    moved.and(flushed.map_err(|error| job.peer.explain(error)))
+}
+
+fn start(job: &Job, batch: &[Segment]) -> impl Future<Output = ucx::Result<()>> + use<> {
+    let regions = |segment: &Segment| (segment.local.region, segment.remote.region);
+    let post = |run: &[Segment]| {
+        let (local, remote) = regions(&run[0]);
+        let (local, remote) = (job.local[local].region.clone(), &job.remote[remote].region);
+        let block =
+            |s: &Segment| Block { local: s.local.offset, remote: s.remote.offset, len: s.len };
+        let blocks = Vec::from_iter(run.iter().map(block));
+        match job.op {
+            XferOp::Read => remote.get_batch(&blocks, local),
+            XferOp::Write => remote.put_batch(&blocks, local),
+        }
+    };
+    let requests =
+        Vec::from_iter(batch.chunk_by(|one, next| regions(one) == regions(next)).map(post));
+    async move {
+        let mut outcome = Ok(());
+        // Each is awaited even after a failure, since until then its bytes can land.
+        for request in requests {
+            outcome = outcome.and(request.await.map(drop));
+        }
+        Ok(outcome?)
+    }
+}

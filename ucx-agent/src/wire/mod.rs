@@ -1,0 +1,21 @@
+//! NIXL's byte formats, as pure functions. Public for tests and fuzzing; no part of the API.
+//!
+//! Decoders check every count against the bytes that remain before they allocate.
+
+mod extension;
+mod field;
+mod frame;
+pub(crate) mod list;
+mod metadata;
+mod notification;
+pub mod packed;
+pub(crate) mod pickle;
+mod shape;
+
+pub use extension::{AgentExtension, EXTENSION_BACKEND, RegionExtension};
+pub use frame::Frame;
+pub use metadata::{Connection, Metadata, Section, UCX_BACKEND};
+pub use notification::{decode_notification, encode_notification};
+pub use shape::{check_key, check_worker_address};
+
+pub(crate) use frame::COMMAND_PREFIX;

@@ -1,0 +1,79 @@
+//! Checks on UCX's own bytes inside NIXL metadata.
+//!
+//! UCX reads a worker address or a key without knowing its length, and NIXL adds no checksum.
+//! Walking the structure first shows that UCX will stay inside the bytes.
+
+use super::field::Reader;
+use crate::descriptor::MemType;
+use crate::error::Result;
+
+const LAST: u8 = 0x80;
+
+/// Walks a worker address of version 1 or 2, packed without `UCX_UNIFIED_MODE`.
+pub fn check_worker_address(bytes: &[u8]) -> Result<()> {
+    const HAS_NAME: u8 = 1;
+    const HAS_UUID: u8 = 2;
+    const HAS_CLIENT_ID: u8 = 4;
+    const HAS_PATH_COUNT: u8 = 0x40;
+    const HAS_SYSTEM_DEVICE: u8 = 0x20;
+    const HAS_ENDPOINTS: u8 = 0x40;
+    const NO_INTERFACES: u8 = 0x80;
+
+    let mut reader = Reader::new("UCX worker address", bytes);
+    let header = reader.u8()?;
+    let (v2, flags) = match header & 0x0f {
+        0 => (false, header >> 4 | HAS_UUID),
+        1 => (true, reader.u8()?),
+        other => return Err(reader.malformed(format_args!("has the unknown version {other}"))),
+    };
+    // A byte of flags and a value. In version 2, the largest value says that a full byte follows.
+    let flagged = |reader: &mut Reader, mask: u8| -> Result<(u8, usize)> {
+        let byte = reader.u8()?;
+        let value = if v2 && byte & mask == mask { reader.u8()? } else { byte & mask };
+        Ok((byte & !mask, value.into()))
+    };
+    reader.take(8 * (flags & (HAS_UUID | HAS_CLIENT_ID)).count_ones() as usize)?;
+    if flags & HAS_NAME != 0 {
+        let len = reader.u8()?;
+        reader.take(len.into())?;
+    }
+    loop {
+        let (domain_flags, _) = flagged(&mut reader, 0x7f)?;
+        let (device_flags, len) = flagged(&mut reader, 0x1f)?;
+        let options = (device_flags & (HAS_PATH_COUNT | HAS_SYSTEM_DEVICE)).count_ones();
+        reader.take(options as usize + len)?;
+        let mut more = domain_flags & NO_INTERFACES == 0;
+        while more {
+            // The transport's checksum and attributes.
+            reader.take(2 + if v2 { 8 } else { 16 })?;
+            let (interface_flags, len) = flagged(&mut reader, 0x3f)?;
+            if interface_flags & HAS_ENDPOINTS != 0 {
+                return Err(reader.malformed("is an endpoint's address"));
+            }
+            reader.take(len)?;
+            more = interface_flags & LAST == 0;
+        }
+        if device_flags & LAST != 0 {
+            return Ok(());
+        }
+    }
+}
+
+/// Walks a packed key: a map of memory domains, a memory type, and a key for each domain.
+pub fn check_key(bytes: &[u8]) -> Result<MemType> {
+    /// One more than the last memory type of UCX 1.23.
+    const MEMORY_TYPES: u8 = 10;
+
+    let mut reader = Reader::new("UCX memory key", bytes);
+    let domains = reader.u64()?.count_ones();
+    let mem_type = match reader.u8()? {
+        0 => MemType::Dram,
+        1..MEMORY_TYPES => MemType::Vram,
+        other => return Err(reader.malformed(format_args!("has the unknown memory type {other}"))),
+    };
+    for _ in 0..domains {
+        let len = reader.u8()?;
+        reader.take(len.into())?;
+    }
+    Ok(mem_type)
+}
