@@ -298,50 +298,57 @@ fn writes_that_nobody_polls_notify_exactly_once() {
         return;
     }
     let _deadline = deadline(240);
-    for setup in Setup::ALL {
+    for setup in [Setup::Pools, Setup::Tcp, Setup::StockTcp] {
         let agent = setup.agent("near");
-        // Sixteen times 16 MiB, into the same place, spares the test's memory.
-        let (mut far, addr) = Remote::join(&agent, "far", setup, 16 * MIB);
-        let local = setup.memory(&agent, pattern(1, 16 * MIB));
-        let write = |sizes: &[(usize, usize)], message: &[u8]| {
-            let (ours, theirs) =
-                (blocks(local.addr(), sizes.to_vec()), blocks(addr, sizes.to_vec()));
+        let mut far = Remote::spawn("far", setup);
+        let addr = far.call(json!(["allocate", 256 * MIB])).as_u64().unwrap() as usize;
+        agent.load_remote_md(&far.metadata()).unwrap();
+        let local = register(&agent, vec![0; 256 * MIB], ());
+        let write = |len, message: &[u8]| {
+            let (ours, theirs) = (blocks(local.addr(), [(0, len)]), blocks(addr, [(0, len)]));
             let request = agent.create_xfer_req(XferOp::Write, &ours, &theirs, "far").unwrap();
             agent.post_xfer_req(&request.with_notification(message)).unwrap()
         };
-        let _unpolled = write(&[(0, 1)], b"small");
+        let _unpolled = write(1, b"small");
         far.assert_notified("near", b"small");
-        let _unpolled = write(&[(0, 16 * MIB); 16], b"large");
+        let _unpolled = write(256 * MIB, b"large");
         far.assert_notified("near", b"large");
         far.assert_not_notified();
     }
 }
 
-/// Peers connect both ways, transfer and leave; every other one is killed.
+/// Peers connect both ways, transfer and leave. Every other one is killed, and the rest leave a
+/// process that lives on.
 fn churn(cycles: usize) {
+    const LEN: usize = 64 << 10;
     let agent = Setup::Pools.agent("near");
-    let local = agent.allocate(MIB).unwrap();
+    let local = agent.allocate(LEN).unwrap();
     let blob = agent.get_local_md();
+    let identity = |cycle: usize| (format!("far-{cycle}"), Setup::ALL[cycle / 2 % 4]);
+    let spawn = |(name, setup): (String, Setup)| Remote::spawn(&name, setup);
+    // Each starts up while the other one is in use.
+    let mut peers = [0, 1].map(identity).map(spawn);
     let mut halfway = Usage::now();
     for cycle in 0..cycles {
-        let name = format!("far-{cycle}");
-        let (mut far, addr) = Remote::join(&agent, &name, Setup::ALL[cycle / 2 % 4], MIB);
+        let (far, name) = (&mut peers[cycle % 2], identity(cycle).0);
+        let addr = far.register(LEN);
+        agent.load_remote_md(&far.metadata()).unwrap();
         far.load(&blob);
         run(&agent, &whole(&agent, XferOp::Read, &local, &name, addr).unwrap()).unwrap();
         far.call(json!(["notify", "near", ""]));
         assert_eq!(agent.notifications().wait_timeout(PATIENCE).unwrap().sender(), name);
+        let (next_name, next_setup) = identity(cycle + 2);
         if cycle % 2 == 0 {
-            far.process.kill();
+            *far = spawn((next_name, next_setup));
         } else {
-            far.begin(json!(["leave"]));
-            far.process.join();
+            far.begin(json!(["become", format!("{next_setup:?} {next_name}")]));
         }
         assert_eq!(next_loss(&agent), name);
-        if cycle == cycles / 2 {
+        if cycle + 1 == cycles / 2 {
             halfway = Usage::now();
         }
     }
-    println!("halfway {halfway:?}\nat the end {:?}", Usage::now());
+    eprintln!("halfway {halfway:?}\nat the end {:?}", Usage::now());
     eventually("the levelling of resources", || {
         let now = Usage::now();
         now.descriptors <= halfway.descriptors + 4

@@ -30,6 +30,7 @@ fn in_namespace(transports: Option<&str>, test: impl FnOnce()) {
         let mut command = Command::new(format!("{ROOT}/scripts/isolate"));
         command.arg(inner.get_program()).args(inner.get_args()).stdout(Stdio::null());
         command.envs(inner.get_envs().map(|(name, value)| (name, value.unwrap())));
+        command.env("UCX_MEM_EVENTS", "n");
         let mut peer = Peer::start(command.envs(transports.map(|value| ("UCX_TLS", value))));
         peer.join();
         return assert_eq!(peer.channel.recv(), b"ran");

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use ucx_agent::{Agent, ErrorKind, RegistrationHandle};
-use ucx_test_support::{Peer, pattern, role};
+use ucx_test_support::{Channel, Peer, pattern, role};
 
 use crate::common::{MOMENT, PATIENCE, Setup, contents, counting};
 
@@ -24,7 +24,9 @@ pub fn unhex(text: &Value) -> Vec<u8> {
 impl Remote {
     /// Starts one of our agents. The calling test must begin with [`serve`].
     pub fn spawn(name: &str, setup: Setup) -> Remote {
-        Remote { process: Peer::spawn(&format!("{setup:?} {name}")) }
+        let mut command = Peer::command(&format!("{setup:?} {name}"));
+        // UCX takes 0.4 s to install its memory hooks, which only RDMA and GPUs need.
+        Remote { process: Peer::start(command.env("UCX_MEM_EVENTS", "n")) }
     }
 
     /// Starts one of our agents with `len` bytes, loads it into `agent`, and gives their address.
@@ -83,14 +85,20 @@ impl Remote {
     }
 }
 
-/// In a peer process, runs its agent until the test leaves, and returns true.
+/// In a peer process, runs its agents until the test ends it. Elsewhere, returns false.
 pub fn serve() -> bool {
-    let Some((role, mut test)) = role() else { return false };
-    let (setup, name) = role.split_once(' ').unwrap();
-    let Some(setup) = Setup::ALL.into_iter().find(|known| format!("{known:?}") == setup) else {
-        return false;
-    };
-    let agent = setup.agent(name);
+    let Some((mut role, mut test)) = role() else { return false };
+    loop {
+        let (setup, name) = role.split_once(' ').unwrap();
+        let Some(setup) = Setup::ALL.into_iter().find(|known| format!("{known:?}") == setup) else {
+            return false;
+        };
+        role = obey(&setup.agent(name), setup, &mut test);
+    }
+}
+
+/// Returns the role of the agent that is to take this one's place.
+fn obey(agent: &Agent, setup: Setup, test: &mut Channel) -> String {
     let mut memory = HashMap::<usize, RegistrationHandle>::new();
     let next = || agent.notifications().wait_timeout(PATIENCE).unwrap();
     loop {
@@ -98,12 +106,16 @@ pub fn serve() -> bool {
         let number = |index: usize| request[index].as_u64().unwrap() as usize;
         let value = match request[0].as_str().unwrap() {
             "register" => {
-                let handle = setup.memory(&agent, counting(number(1)));
+                let handle = setup.memory(agent, counting(number(1)));
+                json!(*memory.entry(handle.addr()).insert_entry(handle).key())
+            }
+            "allocate" => {
+                let handle = agent.allocate(number(1)).unwrap();
                 json!(*memory.entry(handle.addr()).insert_entry(handle).key())
             }
             "deregister" => json!(memory.remove(&number(1)).is_some()),
             "checksum" => json!(crc32fast::hash(&contents(&memory[&number(1)]))),
-            "metadata" => json!(hex(&setup.metadata(&agent))),
+            "metadata" => json!(hex(&setup.metadata(agent))),
             "load" => json!(agent.load_remote_md(&unhex(&request[1])).unwrap()),
             "notify" => {
                 let name = request[1].as_str().unwrap();
@@ -130,7 +142,7 @@ pub fn serve() -> bool {
                 let waited = agent.notifications().wait_timeout(MOMENT);
                 json!(waited.is_err_and(|error| error.kind() == ErrorKind::TimedOut))
             }
-            "leave" => return true,
+            "become" => return request[1].as_str().unwrap().to_owned(),
             other => panic!("unknown request {other}"),
         };
         test.send(json!({ "value": value }).to_string().as_bytes());

@@ -67,8 +67,18 @@ impl AgentConfig {
     /// The context for messages between our own agents.
     pub(crate) fn native_context(&self) -> Result<Context> {
         let builder = self.context.clone().features(Features::empty()).stock_peers(false);
-        // Both ends must agree on these, so no setting may change them.
-        let segment = packed::SEGMENT_BYTES.to_string();
-        Ok(builder.set("TCP_TX_SEG_SIZE", &segment).set("TCP_RX_SEG_SIZE", &segment).build()?)
+        let (names, size) =
+            (["TCP_TX_SEG_SIZE", "TCP_RX_SEG_SIZE"], packed::SEGMENT_BYTES.to_string());
+        let build = |apply: fn(ContextBuilder, &str, &str) -> ContextBuilder| {
+            names.iter().fold(builder.clone(), |builder, name| apply(builder, name, &size)).build()
+        };
+        // Both ends must agree on these, so no other setting may win. `set` ensures that, but
+        // checks its values on a worker of its own, which nearly doubles the time to start.
+        match build(ContextBuilder::set_default) {
+            Ok(context) if names.iter().all(|name| context.setting(name) == Some(&size)) => {
+                Ok(context)
+            }
+            _ => Ok(build(ContextBuilder::set)?),
+        }
     }
 }
