@@ -1,5 +1,6 @@
 //! Agents in each of the settings that select a path, and checks that many tests make.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
@@ -30,6 +31,12 @@ pub enum Setup {
 
 impl Setup {
     pub const ALL: [Setup; 4] = [Setup::Pools, Setup::Heap, Setup::Tcp, Setup::StockTcp];
+
+    /// The setup and the agent's name in a peer process's role.
+    pub fn of_role(role: &str) -> Option<(Setup, &str)> {
+        let (setup, name) = role.split_once(' ')?;
+        Some((Setup::ALL.into_iter().find(|known| format!("{known:?}") == setup)?, name))
+    }
 
     pub fn context(self) -> ContextBuilder {
         let loopback = Context::builder().net_devices("lo");
@@ -81,6 +88,18 @@ pub fn as_nixl_sees(blob: &[u8]) -> Metadata {
     metadata.connections.retain(|connection| connection.backend == UCX_BACKEND);
     metadata.sections.retain(|section| section.backend == UCX_BACKEND);
     metadata
+}
+
+/// Publishes and drops what `register` gives, over and over. A range that comes back, as one must,
+/// has the key that it had.
+pub fn assert_keys_last(agent: &Agent, register: impl Fn() -> RegistrationHandle) {
+    let mut keys = HashMap::new();
+    for _ in 0..10 {
+        let _memory = register();
+        let region = as_nixl_sees(&agent.get_local_md()).sections.remove(0).regions.remove(0);
+        assert_eq!(*keys.entry(region.range()).or_insert(region.metadata.clone()), region.metadata);
+    }
+    assert!(keys.len() < 10, "no range came back, so no key was compared");
 }
 
 /// Bytes whose value is their offset modulo 251, as the peer processes' memory starts out.

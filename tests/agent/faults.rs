@@ -360,9 +360,11 @@ fn churn(cycles: usize) {
 
 #[test]
 fn resources_level_off_as_peers_come_and_go() {
+    /// The long run takes over a minute, so one build has it.
+    const CYCLES: usize = if cfg!(ucx_vendored) { 2000 } else { 64 };
     if serve() {
         return;
     }
     let _deadline = deadline(900);
-    ucx_test_support::isolated(&[], || churn(200));
+    ucx_test_support::isolated(&[], || churn(CYCLES));
 }

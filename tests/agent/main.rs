@@ -8,6 +8,8 @@ mod example;
 mod exchange;
 mod faults;
 mod fixtures;
+mod gpu;
+mod hosts;
 mod metadata;
 mod nixl;
 mod notifications;

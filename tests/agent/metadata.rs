@@ -125,16 +125,13 @@ fn a_published_range_keeps_its_key() {
     let range = XferDescriptor { addr: heap.as_mut_ptr() as usize, len: MIB, dev_id: 0 };
     // SAFETY: `heap` outlives each registration, and no peer has the metadata.
     let register = || unsafe { agent.register_memory(MemType::Dram, range, ()) };
-    let mut keys = std::collections::HashMap::new();
-    for _ in 0..10 {
-        let _memory = (agent.allocate(MIB).unwrap(), register().unwrap());
-        assert_fails(register(), ErrorKind::InUse, "already registered");
-        for region in &as_nixl_sees(&agent.get_local_md()).sections[0].regions {
-            let key = keys.entry(region.range()).or_insert_with(|| region.metadata.clone());
-            assert_eq!(*key, region.metadata);
-        }
-    }
-    assert!(keys.len() < 11, "no pool came back, so its key was not compared");
+    assert_keys_last(&agent, || agent.allocate(MIB).unwrap());
+    assert_keys_last(&agent, || register().unwrap());
+    assert_fails(
+        register().map(|_first| register()).unwrap(),
+        ErrorKind::InUse,
+        "already registered",
+    );
     assert_eq!(
         Metadata::decode(&agent.get_local_md()).unwrap().sections,
         [],

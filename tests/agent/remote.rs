@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use ucx_agent::{Agent, ErrorKind, RegistrationHandle};
+use ucx_device::Gpu;
 use ucx_test_support::{Channel, Peer, pattern, role};
 
 use crate::common::{MOMENT, PATIENCE, Setup, contents, counting};
@@ -89,16 +90,13 @@ impl Remote {
 pub fn serve() -> bool {
     let Some((mut role, mut test)) = role() else { return false };
     loop {
-        let (setup, name) = role.split_once(' ').unwrap();
-        let Some(setup) = Setup::ALL.into_iter().find(|known| format!("{known:?}") == setup) else {
-            return false;
-        };
+        let Some((setup, name)) = Setup::of_role(&role) else { return false };
         role = obey(&setup.agent(name), setup, &mut test);
     }
 }
 
 /// Returns the role of the agent that is to take this one's place.
-fn obey(agent: &Agent, setup: Setup, test: &mut Channel) -> String {
+pub fn obey(agent: &Agent, setup: Setup, test: &mut Channel) -> String {
     let mut memory = HashMap::<usize, RegistrationHandle>::new();
     let next = || agent.notifications().wait_timeout(PATIENCE).unwrap();
     loop {
@@ -113,6 +111,12 @@ fn obey(agent: &Agent, setup: Setup, test: &mut Channel) -> String {
                 let handle = agent.allocate(number(1)).unwrap();
                 json!(*memory.entry(handle.addr()).insert_entry(handle).key())
             }
+            "allocate_gpu" => {
+                let handle = agent.allocate_gpu(&Gpu::new(0).unwrap(), number(1)).unwrap();
+                handle.write(0, &counting(handle.len())).unwrap();
+                json!(*memory.entry(handle.addr()).insert_entry(handle).key())
+            }
+            "listen" => json!(agent.listen(request[1].as_str().unwrap()).unwrap().to_string()),
             "deregister" => json!(memory.remove(&number(1)).is_some()),
             "checksum" => json!(crc32fast::hash(&contents(&memory[&number(1)]))),
             "metadata" => json!(hex(&setup.metadata(agent))),

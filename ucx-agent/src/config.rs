@@ -16,6 +16,8 @@ pub struct AgentConfig {
     pub(crate) timeout: Duration,
     pub(crate) etcd_endpoints: Option<String>,
     pub(crate) etcd_namespace: String,
+    #[cfg(feature = "cuda")]
+    pub(crate) gpu: Option<ucx_device::Gpu>,
 }
 
 impl Default for AgentConfig {
@@ -26,6 +28,8 @@ impl Default for AgentConfig {
             timeout: Duration::from_secs(10),
             etcd_endpoints: variable("NIXL_ETCD_ENDPOINTS"),
             etcd_namespace: variable("NIXL_ETCD_NAMESPACE").unwrap_or("/nixl/agents/".into()),
+            #[cfg(feature = "cuda")]
+            gpu: None,
         }
     }
 }
@@ -55,10 +59,29 @@ impl AgentConfig {
         AgentConfig { etcd_namespace: namespace.into(), ..self }
     }
 
+    /// The GPU whose kernels use the agent's [views](crate::Agent::prep_mem_view). Pools and
+    /// transfers need no such setting.
+    #[cfg(feature = "cuda")]
+    pub fn gpu(self, gpu: &ucx_device::Gpu) -> Self {
+        AgentConfig { gpu: Some(gpu.clone()), ..self }
+    }
+
+    fn stock_features(&self) -> Result<Features> {
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = &self.gpu {
+            // This makes the GPU current, which is how UCX learns of it.
+            drop(gpu.context_builder()?);
+            if ucx::Version::loaded().minor() >= 20 {
+                return Ok(Features::RMA | Features::DEVICE);
+            }
+        }
+        Ok(Features::RMA)
+    }
+
     /// The context that NIXL sees, and that holds all memory. Its lanes must be the ones that NIXL
     /// picks, which rules out shared memory for messages.
     pub(crate) fn stock_context(&self) -> Result<Context> {
-        let builder = self.context.clone().features(Features::RMA).stock_peers(true);
+        let builder = self.context.clone().features(self.stock_features()?).stock_peers(true);
         // Without this, UCX moves blocks within a host by TCP instead of CMA.
         let builder = builder.set_default("RNDV_THRESH", "inf").set_default("MAX_RMA_RAILS", "2");
         Ok(builder.build()?)

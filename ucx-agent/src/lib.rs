@@ -34,6 +34,8 @@ mod descriptor;
 mod error;
 mod event;
 mod exchange;
+#[cfg(feature = "cuda")]
+mod gpu;
 mod inbox;
 mod limits;
 mod load;
@@ -59,6 +61,8 @@ pub use descriptor::{
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
 pub use exchange::Via;
+#[cfg(feature = "cuda")]
+pub use gpu::{MemView, RemoteDescList, RemoteDescriptor};
 pub use inbox::Inbox;
 pub use limits::{MAX_BLOB_BYTES, MAX_NAME_BYTES, MAX_NOTIFICATION_BYTES};
 pub use memory::RegistrationHandle;

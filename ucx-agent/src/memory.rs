@@ -1,21 +1,53 @@
 //! The agent's own memory.
 
 use std::collections::HashMap;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, ptr};
 
-use ucx::{MemoryType, Region};
+use ucx::{Buffer, MemoryType, Region};
 
 use crate::agent::Agent;
 use crate::descriptor::{MemType, XferDescriptor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ranges::{Extent, Regions, fits};
 
+#[derive(Clone)]
+pub(crate) enum Exposed {
+    /// Host memory, or GPU memory that something else owns.
+    Plain(Region),
+    #[cfg(feature = "cuda")]
+    Gpu(ucx_device::GpuRegion),
+}
+
+impl Exposed {
+    /// Waits for the work that is queued on a GPU pool, which UCX knows nothing of.
+    pub fn prepare(&self) -> Result<()> {
+        Ok(match self {
+            Exposed::Plain(region) => region.prepare(),
+            #[cfg(feature = "cuda")]
+            Exposed::Gpu(region) => region.prepare(),
+        }?)
+    }
+}
+
+impl Deref for Exposed {
+    type Target = Region;
+
+    fn deref(&self) -> &Region {
+        match self {
+            Exposed::Plain(region) => region,
+            #[cfg(feature = "cuda")]
+            Exposed::Gpu(region) => region,
+        }
+    }
+}
+
 pub(crate) struct LocalRegion {
     pub id: u64,
     pub extent: Extent,
-    pub region: Region,
+    pub region: Exposed,
     pub is_deregistered: AtomicBool,
 }
 
@@ -36,7 +68,7 @@ impl Agent {
     ///
     /// Our agents on the same host map such a pool, and copy to and from it directly.
     pub fn allocate(&self, len: usize) -> Result<RegistrationHandle> {
-        self.add_pool(MemType::Dram, 0, || Ok(self.0.stock.context().expose(len)?))
+        self.add_pool(MemType::Dram, 0, || Ok(Exposed::Plain(self.0.stock.context().expose(len)?)))
     }
 
     /// Registers memory that something else owns, such as a tensor or a mapping.
@@ -61,7 +93,7 @@ impl Agent {
             ptr::slice_from_raw_parts_mut(ptr::with_exposed_provenance_mut(range.addr), range.len);
         // SAFETY: the caller's promise is the same.
         let region = unsafe { self.0.stock.context().expose_raw(bytes, mem_type.into(), owner) }?;
-        self.add_region(mem_type, range.dev_id, &region)
+        self.add_region(mem_type, range.dev_id, &Exposed::Plain(region))
     }
 
     /// Registers what `allocate` gives, passing over ranges that were published under another key.
@@ -69,7 +101,7 @@ impl Agent {
         &self,
         mem_type: MemType,
         dev_id: u64,
-        mut allocate: impl FnMut() -> Result<Region>,
+        mut allocate: impl FnMut() -> Result<Exposed>,
     ) -> Result<RegistrationHandle> {
         let mut passed_over = Vec::new();
         loop {
@@ -86,7 +118,7 @@ impl Agent {
         &self,
         mem_type: MemType,
         dev_id: u64,
-        region: &Region,
+        region: &Exposed,
     ) -> Result<RegistrationHandle> {
         let extent = Extent { mem_type, dev_id, addr: region.as_ptr().addr(), len: region.len() };
         let descriptor = region.descriptor();
@@ -173,14 +205,23 @@ impl RegistrationHandle {
         Ok(XferDescriptor { addr: self.addr() + offset, len, ..self.desc() })
     }
 
-    /// Copies the bytes at `offset` into `into`.
+    /// Copies the bytes at `offset` into `into`. GPU memory that something else owns has its
+    /// owner's copies instead.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        Ok(self.local.region.read(offset, into)?)
+        Ok(match &self.local.region {
+            Exposed::Plain(region) => region.read(offset, into),
+            #[cfg(feature = "cuda")]
+            Exposed::Gpu(region) => region.read(offset, into),
+        }?)
     }
 
-    /// Copies `bytes` to `offset`.
+    /// Copies `bytes` to `offset`, for the same memory as [`read`](Self::read).
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        Ok(self.local.region.write(offset, bytes)?)
+        Ok(match &self.local.region {
+            Exposed::Plain(region) => region.write(offset, bytes),
+            #[cfg(feature = "cuda")]
+            Exposed::Gpu(region) => region.write(offset, bytes),
+        }?)
     }
 
     /// A block of host memory, without a copy.

@@ -64,8 +64,7 @@ impl<R> Blocks<R> {
                 let (extent, region) = match last {
                     Some(found) if found.0.covers(&wanted) => found,
                     _ => {
-                        let (extent, region) = covering(known, &wanted)
-                            .ok_or_else(|| outside(index, &wanted, owner))?;
+                        let (extent, region) = locate(known, index, &wanted, owner)?;
                         let slot = *slots.entry(extent).or_insert_with(|| {
                             blocks.regions.push(hold(region));
                             blocks.regions.len() - 1
@@ -106,14 +105,20 @@ impl<R> Blocks<R> {
     }
 }
 
-fn outside(index: usize, wanted: &Extent, owner: &str) -> Error {
-    Error::new(
+/// The region of agent `owner` that holds descriptor `index` of some list.
+pub(crate) fn locate<'a, R>(
+    regions: &'a Regions<R>,
+    index: usize,
+    wanted: &Extent,
+    owner: &str,
+) -> Result<(&'a Extent, &'a R)> {
+    covering(regions, wanted).ok_or_else(|| Error::new(
         ErrorKind::OutOfBounds,
         format!(
             "descriptor {index} ({wanted}) is not inside one region of agent {owner:?}; check its \
              memory type and device id, that it is registered, and that the metadata is current"
         ),
-    )
+    ))
 }
 
 /// One contiguous copy.

@@ -113,6 +113,8 @@ impl Job {
         let remote =
             hold(&plan.remote, peer.name(), |r| r.is_deregistered.load(Ordering::Acquire))?;
 
+        local.iter().try_for_each(|local| local.region.prepare())?;
+
         let is_host_here = local.iter().all(|local| local.extent.mem_type == MemType::Dram);
         let is_packable = |remote: &Arc<RemoteRegion>| {
             remote.id.is_some() && remote.region.descriptor().memory_type() == ucx::MemoryType::Host

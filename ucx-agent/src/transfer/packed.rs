@@ -73,7 +73,7 @@ fn pieces<K: PartialEq + Copy>(
 
 fn blocks(pieces: &[Piece]) -> impl Iterator<Item = (&Region, usize, usize)> {
     pieces.iter().flat_map(|Piece { local, blocks }| {
-        blocks.iter().map(|&(offset, len)| (&local.region, offset, len))
+        blocks.iter().map(|&(offset, len)| (&*local.region, offset, len))
     })
 }
 

@@ -1,6 +1,6 @@
 //! The path that NIXL uses too: a put or get for each block, and a flush.
 
-use ucx::Block;
+use ucx::{Block, Region};
 
 use super::{Job, Window};
 use crate::error::Result;
@@ -23,7 +23,7 @@ fn start(job: &Job, batch: &[Segment]) -> impl Future<Output = ucx::Result<()>> 
     let regions = |segment: &Segment| (segment.local.region, segment.remote.region);
     let post = |run: &[Segment]| {
         let (local, remote) = regions(&run[0]);
-        let (local, remote) = (job.local[local].region.clone(), &job.remote[remote].region);
+        let (local, remote) = (Region::clone(&job.local[local].region), &job.remote[remote].region);
         let block =
             |s: &Segment| Block { local: s.local.offset, remote: s.remote.offset, len: s.len };
         let blocks = Vec::from_iter(run.iter().map(block));
