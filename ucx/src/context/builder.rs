@@ -24,8 +24,7 @@ bitflags::bitflags! {
         const RMA = 1 << 1;
         /// Byte streams.
         const STREAM = 1 << 2;
-        /// Remote atomics. In peer error mode only UCX's first protocol engine has them, so this
-        /// makes `PROTO_ENABLE=n` the default.
+        /// Remote atomics. From UCX 1.16 on they also need [`ErrorMode::None`].
         const ATOMIC = 1 << 3;
         /// Transfers that GPU kernels start. Needs UCX 1.20.
         const DEVICE = 1 << 4;
@@ -171,11 +170,10 @@ impl ContextBuilder {
 
     fn defaults(&self, settings: &Settings) -> Vec<(&'static str, &'static str)> {
         let mut defaults = vec![("KEEPALIVE_INTERVAL", "2s"), ("CM_REUSEADDR", "y")];
+        // A round that stops at 128 endpoints leaves a cursor that closing the next can make dangle.
+        defaults.push(("KEEPALIVE_NUM_EPS", "inf"));
         if self.error_mode == ErrorMode::Peer && !self.stock_peers {
             defaults.push(("MM_ERROR_HANDLING", "y"));
-        }
-        if self.error_mode == ErrorMode::Peer && self.features.contains(Features::ATOMIC) {
-            defaults.push(("PROTO_ENABLE", "n"));
         }
         // Older releases gain nothing, and the receive segment must be at least as large.
         if !older_than(17) && settings.chosen("TCP_RX_SEG_SIZE").is_none() {
@@ -237,6 +235,7 @@ impl ContextBuilder {
                 stock_peers: self.stock_peers,
                 shm_error_handling: settings.is_on("MM_ERROR_HANDLING"),
                 new_protocols: settings.is_on("PROTO_ENABLE"),
+                segment_size: settings.size("SEG_SIZE").unwrap_or(8192),
                 memory_types: attributes.memory_types,
             },
             // SAFETY: the context was just made.

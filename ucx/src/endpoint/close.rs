@@ -202,6 +202,20 @@ impl EndpointState {
             }
             _ => {}
         }
+        if self.is_released_by_peer() {
+            _ = self.closing.outcome.set(self.closing.casualty.get().cloned().map_or(Ok(()), Err));
+            self.waiters.wake_all(self.core());
+        }
+    }
+
+    /// A peer that has said goodbye may never answer again. Over a socket its disconnect follows;
+    /// by worker address nothing does, so a close must not wait for it.
+    fn is_released_by_peer(&self) -> bool {
+        let is_drained = self.phase.get() >= Phase::Confirming && self.closing.holds.get() == 0;
+        is_drained
+            && self.peer_addr.is_none()
+            && self.peer_said_goodbye()
+            && !self.ledger.has_unconfirmed_writes()
     }
 
     fn confirm(self: &Rc<Self>) {
@@ -221,8 +235,9 @@ impl EndpointState {
     /// Over shared memory a flush does not wait for the peer to read its queue, and a peer that
     /// sees the disconnect first drops the rest. A goodbye's answer proves that it has read it.
     fn owes_goodbye(&self) -> bool {
-        if self.closing.peer_said_goodbye.get() {
-            return false;
+        if self.peer_said_goodbye() {
+            // By worker address it may still be waiting for an answer that we will not stay to give.
+            return self.peer_addr.is_none();
         }
         if self.peer.get().is_some() {
             // By worker address, a peer that only serves RMA need not be making progress.
@@ -293,6 +308,9 @@ impl EndpointState {
         // address the peer's own endpoint shares the lanes, so only a failure takes them away.
         let force = self.has_failure_detection()
             && (self.failure.get().is_some() || self.peer_addr.is_some());
+        if force || self.closing.ucx_has_failed.get() {
+            self.let_ucx_move_on();
+        }
         self.cancel_receives();
         let handle = self.forget_handle();
         self.core().extension::<Table>().remove(handle);
@@ -303,6 +321,22 @@ impl EndpointState {
             // SAFETY: the handle was valid until now, and nothing has it any more.
             unsafe { sys::ucp_ep_close_nbx(handle, params.as_ptr()) }
         });
+    }
+
+    /// UCX frees an endpoint while two things may still point to it, and crashes on the next progress:
+    ///
+    /// - A flush that met wireup or a full lane, and is to resume on the next progress. Any progress
+    ///   that finds work can schedule that, so this waits for a lull.
+    /// - The keepalive's cursor, if the endpoint is still connecting. It moves every 32nd progress.
+    fn let_ucx_move_on(&self) {
+        let at_least = if self.was_open.get() { 0 } else { 40 };
+        let mut idle_in_a_row = 0;
+        for count in 0..at_least + 32 {
+            idle_in_a_row = if self.core().progress_ucx() { 0 } else { idle_in_a_row + 1 };
+            if count >= at_least && idle_in_a_row >= 3 {
+                break;
+            }
+        }
     }
 
     /// Lets go of all that refers to UCX's endpoint, and returns its handle.
