@@ -13,7 +13,7 @@ use ucx_agent::{
 
 pub const MIB: usize = 1 << 20;
 /// How long a test waits for what must happen.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(20);
 /// How long a test waits for what must not happen.
 pub const MOMENT: Duration = Duration::from_millis(150);
 

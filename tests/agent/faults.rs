@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use ucx_agent::{ErrorKind, XferOp, XferStatus};
+use ucx_agent::{Agent, ErrorKind, XferOp, XferStatus};
 use ucx_test_support::{Usage, deadline, pattern};
 
 use crate::common::*;
@@ -53,7 +53,7 @@ fn after_a_cancelled_write_settles_its_blocks_can_be_reused() {
         far.process.stop();
         let request = whole(&agent, XferOp::Write, &first, "far", addr).unwrap();
         let transfer = agent.post_xfer_req(&request.with_notification(b"written")).unwrap();
-        assert_eq!(transfer.status().unwrap(), XferStatus::InProgress);
+        assert_fails(transfer.wait_timeout(MOMENT), ErrorKind::TimedOut, "yet to end");
         transfer.cancel();
         assert_fails(transfer.status(), ErrorKind::Cancelled, "cancelled");
         assert_fails(transfer.settled().wait_timeout(MOMENT), ErrorKind::TimedOut, "settle");
@@ -232,9 +232,9 @@ fn a_region_registered_again_works_and_the_old_one_is_refused() {
             let old_addr = std::mem::replace(&mut addr, far.register(len));
             // NIXL's metadata does not say that it is complete, so the caller must.
             let load = if setup == Setup::StockTcp {
-                ucx_agent::Agent::reload_remote_md
+                Agent::reload_remote_md
             } else {
-                ucx_agent::Agent::load_remote_md
+                Agent::load_remote_md
             };
             load(&agent, &far.metadata()).unwrap();
             // Nor can it tell two registrations of one range apart.
@@ -314,6 +314,52 @@ fn writes_that_nobody_polls_notify_exactly_once() {
         let _unpolled = write(256 * MIB, b"large");
         far.assert_notified("near", b"large");
         far.assert_not_notified();
+    }
+}
+
+#[test]
+fn forgetting_a_peer_does_not_disturb_its_own_transfers() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    for setup in Setup::ALL {
+        let agent = setup.agent("near");
+        let local = setup.memory(&agent, pattern(1, MIB));
+        let (mut far, addr) = Remote::join(&agent, "far", setup, MIB);
+        let write = whole(&agent, XferOp::Write, &local, "far", addr).unwrap();
+        let write = write.with_notification(b"written");
+        for round in 0..3 {
+            println!("{setup:?}, round {round}");
+            far.load(&setup.metadata(&agent));
+            far.call(json!(["notify", "near", ""]));
+            far.call(json!(["invalidate", "near"]));
+            assert_eq!(agent.notifications().wait_timeout(PATIENCE).unwrap().sender(), "far");
+            thread::sleep(Duration::from_millis(20));
+            run(&agent, &write).unwrap();
+            far.assert_notified("near", b"written");
+        }
+    }
+}
+
+#[test]
+fn invalidating_a_stopped_peer_ends_its_transfers() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    for setup in NEEDS_TARGET {
+        let agent = Agent::new_configured("near", &setup.config().timeout(MOMENT)).unwrap();
+        let local = agent.allocate(MIB).unwrap();
+        let (far, addr) = Remote::join(&agent, "far", setup, MIB);
+        let write = whole(&agent, XferOp::Write, &local, "far", addr).unwrap();
+        run(&agent, &write).unwrap();
+        far.process.stop();
+        let transfer = agent.post_xfer_req(&write).unwrap();
+        agent.invalidate_remote_md("far").unwrap();
+        assert_fails(transfer.wait_timeout(PATIENCE), ErrorKind::StalePeer, "invalidated");
+        // The peer has the bytes in its socket, and will apply them if it ever runs again.
+        assert_fails(transfer.settled().wait_timeout(PATIENCE), ErrorKind::StalePeer, "\"far\"");
     }
 }
 

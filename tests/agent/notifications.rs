@@ -6,10 +6,12 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::executor::block_on;
 use serde_json::json;
+use ucx_agent::wire::{AgentExtension, EXTENSION_BACKEND, Metadata};
 use ucx_agent::{ErrorKind, MAX_NOTIFICATION_BYTES, XferOp};
 use ucx_test_support::{Usage, cpu_share, deadline, isolated, pattern};
 
 use crate::common::*;
+use crate::fixtures::fixture;
 use crate::remote::{Remote, serve};
 
 #[test]
@@ -37,6 +39,41 @@ fn any_bytes_arrive_once_and_in_order() {
         assert_fails(near.send_notification("far", &too_long), ErrorKind::TooLarge, "limit");
         assert_fails(far.send_notification("near", b""), ErrorKind::UnknownPeer, "\"near\"");
     }
+}
+
+#[test]
+fn notifications_beyond_the_queue_are_reported() {
+    let _deadline = deadline(120);
+    let [near, far] = ["near", "far"].map(|name| Setup::Tcp.agent(name));
+    near.load_remote_md(&far.get_local_md()).unwrap();
+    let message = vec![1; MAX_NOTIFICATION_BYTES];
+    for _ in 0..9 {
+        near.send_notification("far", &message).unwrap();
+        near.flush_notifications(PATIENCE).unwrap();
+    }
+    assert_fails(next_error(&far), ErrorKind::Overflow, "\"near\"");
+    assert_eq!(far.get_notifications().len(), 8);
+    near.send_notification("far", b"room again").unwrap();
+    assert_eq!(far.notifications().wait_timeout(PATIENCE).unwrap().message(), b"room again");
+}
+
+#[test]
+fn a_message_that_is_no_notification_is_reported() {
+    let _deadline = deadline(60);
+    let agent = Setup::Tcp.agent("far");
+    let metadata = Metadata::decode(&agent.get_local_md()).unwrap();
+    let extension = metadata.connection(EXTENSION_BACKEND).unwrap();
+    let address = AgentExtension::decode(extension).unwrap().unwrap().stock_address;
+    let worker = Setup::Tcp.context().stock_peers(true).build().unwrap().worker().unwrap();
+    let endpoint = worker.connect_worker(&ucx::Address::from_bytes(address).unwrap()).unwrap();
+    let whole = fixture("notif_text.bin");
+    for payload in [b"hello".to_vec(), whole[..30].to_vec(), whole] {
+        endpoint.am_send(0, payload).wait().unwrap();
+    }
+    endpoint.flush().wait().unwrap();
+    assert_fails(next_error(&agent), ErrorKind::InvalidData, "not in NIXL's format");
+    assert_fails(next_error(&agent), ErrorKind::InvalidData, "truncated");
+    assert_eq!(agent.notifications().wait_timeout(PATIENCE).unwrap().message(), b"read-done");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::env;
 use std::time::Duration;
 
-use ucx::{Context, ContextBuilder, Features};
+use ucx::{Context, ContextBuilder, Features, Version};
 
 use crate::error::Result;
 use crate::transfer::packed;
@@ -71,7 +71,7 @@ impl AgentConfig {
         if let Some(gpu) = &self.gpu {
             // This makes the GPU current, which is how UCX learns of it.
             drop(gpu.context_builder()?);
-            if ucx::Version::loaded().minor() >= 20 {
+            if Version::loaded().minor() >= 20 {
                 return Ok(Features::RMA | Features::DEVICE);
             }
         }
@@ -83,7 +83,10 @@ impl AgentConfig {
     pub(crate) fn stock_context(&self) -> Result<Context> {
         let builder = self.context.clone().features(self.stock_features()?).stock_peers(true);
         // Without this, UCX moves blocks within a host by TCP instead of CMA.
-        let builder = builder.set_default("RNDV_THRESH", "inf").set_default("MAX_RMA_RAILS", "2");
+        let mut builder = builder.set_default("RNDV_THRESH", "inf");
+        if Version::loaded().minor() >= 14 {
+            builder = builder.set_default("MAX_RMA_RAILS", "2");
+        }
         Ok(builder.build()?)
     }
 

@@ -212,8 +212,7 @@ fn check_key(extent: &Extent, key: &[u8]) -> Result<Option<Offer>> {
     }
     // What UCX found the memory to be counts for more than the list it was registered in.
     let mem_type: MemType = wire::check_key(key)?;
-    // UCX 1.20 and later read one byte more than earlier ones pack. This value stands for none.
-    let key = [key, &[0xff]].concat();
+    let key = [key, &wire::KEY_PADDING].concat();
     // SAFETY: the check has walked the key as UCX will, and stayed within it. Peers are trusted
     // with the range, and such a region is never mapped.
     let descriptor =

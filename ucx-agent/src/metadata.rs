@@ -7,8 +7,13 @@ use crate::memory::LocalRegions;
 use crate::ranges::Extent;
 use crate::wire::list::mem_type_code;
 use crate::wire::{
-    AgentExtension, Connection, EXTENSION_BACKEND, Metadata, RegionExtension, Section, UCX_BACKEND,
+    AgentExtension, Connection, EXTENSION_BACKEND, Metadata, RegionExtension, Section, UCX_BACKEND, without_empty_domains,
 };
+
+fn key_for_nixl(key: &[u8]) -> Vec<u8> {
+    let mended = (ucx::Version::loaded().minor() < 20).then(|| without_empty_domains(key).ok());
+    mended.flatten().unwrap_or_else(|| key.to_vec())
+}
 
 impl Agent {
     /// The full metadata: how to reach this agent, and all its regions. Whoever has it can read
@@ -70,7 +75,7 @@ impl Agent {
                 let local = &regions.by_extent[extent];
                 let descriptor = local.region.descriptor();
                 regions.published.entry(*extent).or_insert_with(|| descriptor.raw_key().into());
-                keys.push(RegDescriptor::new(extent.desc(), descriptor.raw_key().into()));
+                keys.push(RegDescriptor::new(extent.desc(), key_for_nixl(descriptor.raw_key())));
                 let (incarnation, descriptor) = (self.0.incarnation, &descriptor.to_bytes());
                 let extension = RegionExtension { incarnation, id: local.id, descriptor };
                 extensions.push(RegDescriptor::new(extent.desc(), extension.encode()));

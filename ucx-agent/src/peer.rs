@@ -249,7 +249,8 @@ impl Agent {
 
     /// Forgets every peer.
     pub fn invalidate_all_remotes(&self) {
-        self.0.peers.all().iter().for_each(|peer| self.invalidate(peer));
+        let others = self.0.peers.all().into_iter().filter(|peer| peer.name() != self.name());
+        others.for_each(|peer| self.invalidate(&peer));
     }
 
     /// Whether the peer is loaded, and each of `blocks` lies in one of its regions.

@@ -16,6 +16,6 @@ pub use extension::{AgentExtension, EXTENSION_BACKEND, RegionExtension};
 pub use frame::Frame;
 pub use metadata::{Connection, Metadata, Section, UCX_BACKEND};
 pub use notification::{decode_notification, encode_notification};
-pub use shape::{check_key, check_worker_address};
+pub use shape::{KEY_PADDING, check_key, check_worker_address, without_empty_domains};
 
 pub(crate) use frame::COMMAND_PREFIX;

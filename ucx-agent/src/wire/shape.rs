@@ -59,21 +59,51 @@ pub fn check_worker_address(bytes: &[u8]) -> Result<()> {
     }
 }
 
-/// Walks a packed key: a map of memory domains, a memory type, and a key for each domain.
-pub fn check_key(bytes: &[u8]) -> Result<MemType> {
-    /// One more than the last memory type of UCX 1.23.
-    const MEMORY_TYPES: u8 = 10;
+/// A packed key: a map of memory domains, a memory type, a key for each domain, and a trailer.
+struct Key<'a> {
+    mem_type: u8,
+    domains: Vec<(u32, &'a [u8])>,
+    trailer: &'a [u8],
+}
 
-    let mut reader = Reader::new("UCX memory key", bytes);
-    let domains = reader.u64()?.count_ones();
-    let mem_type = match reader.u8()? {
-        0 => MemType::Dram,
-        1..MEMORY_TYPES => MemType::Vram,
-        other => return Err(reader.malformed(format_args!("has the unknown memory type {other}"))),
-    };
-    for _ in 0..domains {
-        let len = reader.u8()?;
-        reader.take(len.into())?;
+impl Key<'_> {
+    fn decode(bytes: &[u8]) -> Result<Key<'_>> {
+        /// One more than the last memory type of UCX 1.22.
+        const MEMORY_TYPES: u8 = 10;
+
+        let mut reader = Reader::new("UCX memory key", bytes);
+        let (map, mem_type) = (reader.u64()?, reader.u8()?);
+        if mem_type >= MEMORY_TYPES {
+            return Err(reader.malformed(format_args!("has the unknown memory type {mem_type}")));
+        }
+        let mut domains = Vec::new();
+        for index in (0..u64::BITS).filter(|index| map >> index & 1 == 1) {
+            let len = reader.u8()?;
+            domains.push((index, reader.take(len.into())?));
+        }
+        Ok(Key { mem_type, domains, trailer: reader.rest() })
     }
-    Ok(mem_type)
+}
+
+/// Ends a key's trailer, wherever in its three-byte entries that stops. UCX before 1.20 may pack
+/// no trailer, though later ones read one.
+pub const KEY_PADDING: [u8; 4] = [0xff; 4];
+
+/// Walks a packed key, and gives the type of its memory.
+pub fn check_key(bytes: &[u8]) -> Result<MemType> {
+    Ok(if Key::decode(bytes)?.mem_type == 0 { MemType::Dram } else { MemType::Vram })
+}
+
+/// A key without the domains that have nothing in it. UCX before 1.20 lists TCP's, which later
+/// ones refuse to unpack.
+pub fn without_empty_domains(bytes: &[u8]) -> Result<Vec<u8>> {
+    let Key { mem_type, mut domains, trailer } = Key::decode(bytes)?;
+    domains.retain(|(_, key)| !key.is_empty());
+    let map: u64 = domains.iter().map(|(index, _)| 1 << index).sum();
+    let mut bytes = [&map.to_le_bytes()[..], &[mem_type]].concat();
+    for (_, key) in domains {
+        bytes.push(key.len() as u8);
+        bytes.extend_from_slice(key);
+    }
+    Ok([&bytes, trailer, &KEY_PADDING].concat())
 }
