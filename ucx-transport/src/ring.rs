@@ -1,0 +1,326 @@
+//! One direction of a connection: a ring in the receiver's memory, and credits in the sender's.
+//!
+//! Each side reads only its own segment and writes only the other's. Every word that is written
+//! holds a running count, so writing it again after a link error changes nothing.
+//!
+//! A message takes one slot: a header word, then the payload if it fits. A longer payload goes to
+//! the bulk area, at a position that both sides work out alike. The payload is flushed before the
+//! header is written. No payload ever lies where a header does, so the receiver clears nothing,
+//! and a small message moves one cache line.
+
+use std::io;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering, fence};
+
+use crate::guard::{Guarded, attempt, guard};
+use crate::{Fabric, LinkError, Segment, Window};
+
+/// The longest payload: 16 KiB, and room for UCP's headers.
+pub const MAX_PAYLOAD: usize = (16 << 10) + 64;
+/// UCT's active-message ids are below this.
+pub const ID_COUNT: usize = 1 << ucx_sys::UCT_AM_ID_BITS;
+/// The most messages that a ring holds.
+pub const SLOTS: u64 = 256;
+
+const LINE: usize = 64;
+const PAGE: usize = 4096;
+const WORD: usize = 8;
+const SLOT_LEN: usize = 2 * LINE;
+const BULK_LEN: u64 = 128 << 10;
+
+/// In both segments: the peer sleeps, and wants its doorbell rung when our count reaches this.
+const WAKE_AT: usize = 0;
+/// In the sender's segment: how many messages the receiver has finished with.
+const CREDITS: usize = SLOT_LEN;
+const SLOT_AREA: usize = SLOT_LEN;
+const BULK_AREA: usize = SLOT_AREA + SLOTS as usize * SLOT_LEN;
+
+/// The length of the sender's segment.
+pub const CREDIT_SEGMENT_LEN: usize = PAGE;
+/// The length of the receiver's. A payload runs past the end of the bulk area instead of wrapping.
+pub const RING_SEGMENT_LEN: usize =
+    (BULK_AREA + BULK_LEN as usize + MAX_PAYLOAD).next_multiple_of(PAGE);
+
+/// How far one side has come.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    messages: u64,
+    bulk: u64,
+}
+
+impl Position {
+    #[inline(always)]
+    fn slot_index(self) -> usize {
+        (self.messages % SLOTS) as usize
+    }
+
+    #[inline(always)]
+    fn header_offset(self) -> usize {
+        SLOT_AREA + self.slot_index() * SLOT_LEN
+    }
+
+    /// Where the next payload lies, and the position after it.
+    #[inline(always)]
+    fn place(self, len: usize) -> (usize, Position) {
+        let (offset, bulk) = if len <= SLOT_LEN - WORD {
+            (self.header_offset() + WORD, 0)
+        } else {
+            (BULK_AREA + (self.bulk % BULK_LEN) as usize, len.next_multiple_of(LINE) as u64)
+        };
+        (offset, Position { messages: self.messages + 1, bulk: self.bulk + bulk })
+    }
+}
+
+/// A segment whose size and alignment have been checked.
+pub struct Local<F: Fabric> {
+    pub id: u64,
+    base: NonNull<u8>,
+    len: usize,
+    _segment: Guarded<F::Segment>,
+}
+
+impl<F: Fabric> Local<F> {
+    pub fn create(fabric: &mut Guarded<F>, len: usize) -> io::Result<Self> {
+        guard(|| {
+            let mut segment = Guarded::new(fabric.get().create_segment(len)?);
+            let (id, memory) = (segment.get().id(), segment.get().memory());
+            if memory.len() < len || memory.addr().get() % LINE != 0 {
+                return Err(io::Error::other(format!(
+                    "a segment must have {len} bytes aligned to {LINE}, but has {} at {:p}",
+                    memory.len(),
+                    memory.cast::<u8>()
+                )));
+            }
+            Ok(Local { id, base: memory.cast(), len, _segment: segment })
+        })
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self, offset: usize, len: usize) -> NonNull<[u8]> {
+        assert!(offset + len <= self.len);
+        // SAFETY: the range is inside the segment, by the check above.
+        NonNull::slice_from_raw_parts(unsafe { self.base.add(offset) }, len)
+    }
+
+    #[inline(always)]
+    pub fn word(&self, offset: usize) -> u64 {
+        let word = self.bytes(offset & !(WORD - 1), WORD).cast::<AtomicU64>();
+        // SAFETY: it is aligned, and `Segment` promises that it is initialised and readable.
+        let word = unsafe { word.as_ref() }.load(Ordering::Relaxed);
+        // A relaxed load and a fence, unlike an acquiring load, are allowed on read-only memory.
+        fence(Ordering::Acquire);
+        word
+    }
+}
+
+/// Whether the peer sleeps, waiting for what has just been written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub enum Peer {
+    Awake,
+    Asleep,
+}
+
+/// What the two sides have in common: a count to publish, and a count to wait for.
+struct Link<F: Fabric> {
+    window: Guarded<F::Window>,
+    local: Local<F>,
+    asked: u64,
+}
+
+impl<F: Fabric> Link<F> {
+    #[inline(always)]
+    fn write_word(&mut self, offset: usize, word: u64) -> Result<(), LinkError> {
+        attempt(|| {
+            self.window.get().write_word(offset, word);
+            self.window.get().flush()
+        })?;
+        // Each side writes, fences and then reads, so at least one sees the other's write: either
+        // the sleeper sees the news, or the publisher sees the sleeper.
+        fence(Ordering::SeqCst);
+        Ok(())
+    }
+
+    /// Writes the word that takes our count from `old` to `new`.
+    #[inline(always)]
+    fn publish(&mut self, offset: usize, word: u64, old: u64, new: u64) -> Result<Peer, LinkError> {
+        self.write_word(offset, word)?;
+        let wake_at = self.local.word(WAKE_AT);
+        Ok(if old < wake_at && wake_at <= new { Peer::Asleep } else { Peer::Awake })
+    }
+
+    /// Asks for the doorbell when the peer's count reaches `count`. Look again afterwards.
+    fn wake_at(&mut self, count: u64) -> Result<(), LinkError> {
+        if self.asked != count {
+            self.write_word(WAKE_AT, count)?;
+            self.asked = count;
+        }
+        Ok(())
+    }
+}
+
+/// A message that a link error has held up.
+struct Stalled {
+    id: u8,
+    payload: Vec<u8>,
+    /// Once the payload has landed, the receiver may be reading it, so it is not written again.
+    landed: bool,
+}
+
+pub struct Sender<F: Fabric> {
+    link: Link<F>,
+    next: Position,
+    credits: u64,
+    /// For each slot in flight, the bulk position before its message.
+    bulk_before: Box<[u64; SLOTS as usize]>,
+    stalled: Option<Stalled>,
+}
+
+impl<F: Fabric> Sender<F> {
+    pub fn new(local: Local<F>, window: Guarded<F::Window>) -> Self {
+        Sender {
+            link: Link { window, local, asked: 0 },
+            next: Position::default(),
+            credits: 0,
+            bulk_before: Box::new([0; SLOTS as usize]),
+            stalled: None,
+        }
+    }
+
+    /// Whether a message has been taken but has not landed.
+    #[inline(always)]
+    pub fn is_stalled(&self) -> bool {
+        self.stalled.is_some()
+    }
+
+    /// Whether a message of any length can be sent.
+    #[inline(always)]
+    pub fn has_room(&mut self) -> bool {
+        !self.is_stalled()
+            && (self.credits_suffice() || {
+                self.credits = self.link.local.word(CREDITS).min(self.next.messages);
+                self.credits_suffice()
+            })
+    }
+
+    #[inline(always)]
+    fn credits_suffice(&self) -> bool {
+        let in_flight = self.next.messages - self.credits;
+        let bulk_in_flight = self.next.bulk - self.bulk_before[(self.credits % SLOTS) as usize];
+        in_flight == 0 || (in_flight < SLOTS && bulk_in_flight <= BULK_LEN - MAX_PAYLOAD as u64)
+    }
+
+    /// Sends a message, given room. After `Retry` it is kept for [`resume`](Self::resume).
+    #[inline(always)]
+    pub fn send(&mut self, id: u8, payload: &[u8]) -> Result<Peer, LinkError> {
+        let mut landed = false;
+        let outcome = self.write(id, payload, &mut landed);
+        if let Err(LinkError::Retry) = outcome {
+            self.stalled = Some(Stalled { id, payload: payload.to_vec(), landed });
+        }
+        outcome
+    }
+
+    /// Goes on with the stalled message, if there is one.
+    pub fn resume(&mut self) -> Result<Peer, LinkError> {
+        let Some(mut stalled) = self.stalled.take() else { return Ok(Peer::Awake) };
+        let outcome = self.write(stalled.id, &stalled.payload, &mut stalled.landed);
+        if let Err(LinkError::Retry) = outcome {
+            self.stalled = Some(stalled);
+        }
+        outcome
+    }
+
+    #[inline(always)]
+    fn write(&mut self, id: u8, payload: &[u8], landed: &mut bool) -> Result<Peer, LinkError> {
+        let (here, window) = (self.next, &mut self.link.window);
+        let (offset, next) = here.place(payload.len());
+        if !*landed {
+            attempt(|| {
+                window.get().write(offset, payload);
+                window.get().flush()
+            })?;
+            *landed = true;
+        }
+        let header = next.messages << 32 | (payload.len() as u64) << 8 | u64::from(id);
+        let peer = self.link.publish(here.header_offset(), header, here.messages, next.messages)?;
+        self.bulk_before[here.slot_index()] = here.bulk;
+        self.next = next;
+        Ok(peer)
+    }
+
+    /// Asks for the doorbell when there is room. Returns whether there is some already.
+    pub fn wake_on_room(&mut self) -> Result<bool, LinkError> {
+        while !self.has_room() {
+            if self.is_stalled() || self.link.asked == self.credits + 1 {
+                return Ok(false);
+            }
+            self.link.wake_at(self.credits + 1)?;
+        }
+        Ok(true)
+    }
+}
+
+/// A message in a ring. It stays there until [`Receiver::consume`].
+#[derive(Clone, Copy)]
+pub struct Message {
+    pub id: u8,
+    pub payload: NonNull<[u8]>,
+}
+
+pub struct Receiver<F: Fabric> {
+    link: Link<F>,
+    next: Position,
+    credited: Position,
+}
+
+impl<F: Fabric> Receiver<F> {
+    pub fn new(local: Local<F>, window: Guarded<F::Window>) -> Self {
+        let start = Position::default();
+        Receiver { link: Link { window, local, asked: 0 }, next: start, credited: start }
+    }
+
+    /// The next message, if it has arrived.
+    #[inline(always)]
+    pub fn peek(&self) -> io::Result<Option<Message>> {
+        let header = self.link.local.word(self.next.header_offset());
+        if (header >> 32) as u32 != (self.next.messages + 1) as u32 {
+            return Ok(None);
+        }
+        let (id, len) = (header as u8, (header as u32 >> 8) as usize);
+        if usize::from(id) >= ID_COUNT || len > MAX_PAYLOAD {
+            return Err(damaged(header));
+        }
+        Ok(Some(Message { id, payload: self.link.local.bytes(self.next.place(len).0, len) }))
+    }
+
+    #[inline(always)]
+    pub fn consume(&mut self, message: Message) {
+        self.next = self.next.place(message.payload.len()).1;
+    }
+
+    /// Whether a quarter of the ring is free without the sender knowing. A sender waits only when
+    /// far more than that is in flight, so smaller amounts can stay unreported for ever.
+    #[inline(always)]
+    pub fn owes_credits(&self) -> bool {
+        self.next.messages - self.credited.messages >= SLOTS / 4
+            || self.next.bulk - self.credited.bulk >= BULK_LEN / 4
+    }
+
+    pub fn return_credits(&mut self) -> Result<Peer, LinkError> {
+        let count = self.next.messages;
+        let peer = self.link.publish(CREDITS, count, self.credited.messages, count)?;
+        self.credited = self.next;
+        Ok(peer)
+    }
+
+    /// Asks for the doorbell with the next message. Look at the ring afterwards.
+    pub fn wake_on_message(&mut self) -> Result<(), LinkError> {
+        self.link.wake_at(self.next.messages + 1)
+    }
+}
+
+#[cold]
+fn damaged(header: u64) -> io::Error {
+    io::Error::other(format!("a message header is damaged: {header:#018x}"))
+}
