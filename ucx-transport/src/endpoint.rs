@@ -7,7 +7,7 @@ use ucx_sys::*;
 
 use crate::Fabric;
 use crate::iface::{Iface, MAX_SHORT, WireAddress};
-use crate::ring::{ID_COUNT, MAX_PAYLOAD};
+use crate::ring::{MAX_PAYLOAD, Payload};
 
 #[repr(C)]
 struct Endpoint {
@@ -79,11 +79,12 @@ unsafe fn send<F: Fabric>(
     iface.node().room(connection)?;
     let staging = iface.staging.get().cast::<u8>();
     let len = fill(staging);
-    if usize::from(id) >= ID_COUNT || len > MAX_PAYLOAD {
+    if len > MAX_PAYLOAD {
         return Err(UCS_ERR_INVALID_PARAM);
     }
     // SAFETY: the buffer is initialised and long enough, and nothing writes it during a send.
-    iface.node().send(connection, id, unsafe { slice::from_raw_parts(staging, len) })?;
+    let rest = unsafe { slice::from_raw_parts(staging, len) };
+    iface.node().send(connection, id, Payload { first: None, rest })?;
     Ok(len)
 }
 
@@ -94,18 +95,15 @@ pub unsafe extern "C" fn am_short<F: Fabric>(
     payload: *const c_void,
     len: c_uint,
 ) -> ucs_status_t {
-    let (header_len, len) = (size_of_val(&header), len as usize);
-    if header_len + len > MAX_SHORT {
+    let len = len as usize;
+    if size_of_val(&header) + len > MAX_SHORT {
         return UCS_ERR_INVALID_PARAM;
     }
-    // SAFETY: UCX passes our live endpoint and `len` bytes, which fit in the aligned buffer.
-    status(unsafe {
-        send::<F>(ep, id, |buffer| {
-            buffer.cast::<u64>().write(header);
-            ptr::copy_nonoverlapping(payload.cast(), buffer.add(header_len), len);
-            header_len + len
-        })
-    })
+    // SAFETY: UCX passes our live endpoint, and `len` bytes or a null pointer for none.
+    let ((iface, connection), rest) = unsafe {
+        (parts::<F>(ep), if len == 0 { &[] } else { slice::from_raw_parts(payload.cast(), len) })
+    };
+    status(iface.node().send(connection, id, Payload { first: Some(header), rest }))
 }
 
 pub unsafe extern "C" fn am_short_iov<F: Fabric>(

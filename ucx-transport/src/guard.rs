@@ -17,14 +17,22 @@ pub fn guard<T, E: From<io::Error>>(call: impl FnOnce() -> Result<T, E>) -> Resu
 /// to a later progress call.
 #[inline(always)]
 pub fn attempt<T>(mut call: impl FnMut() -> Result<T, LinkError>) -> Result<T, LinkError> {
-    guard(|| {
-        for _ in 0..3 {
-            match call() {
-                Err(LinkError::Retry) => {}
-                outcome => return outcome,
-            }
-        }
-        Err(LinkError::Retry)
+    // The first try is on the data path. Kept apart from the loop, it compiles to straight code.
+    match guard(&mut call) {
+        Ok(value) => Ok(value),
+        Err(error) => attempt_again(error, call),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn attempt_again<T>(
+    first: LinkError,
+    mut call: impl FnMut() -> Result<T, LinkError>,
+) -> Result<T, LinkError> {
+    (0..2).fold(Err(first), |outcome, _| match outcome {
+        Err(LinkError::Retry) => guard(&mut call),
+        settled => settled,
     })
 }
 

@@ -131,10 +131,14 @@ struct Link<F: Fabric> {
 impl<F: Fabric> Link<F> {
     #[inline(always)]
     fn write_word(&mut self, offset: usize, word: u64) -> Result<(), LinkError> {
-        attempt(|| {
-            self.window.get().write_word(offset, word);
-            self.window.get().flush()
-        })?;
+        let window = &mut self.window;
+        attempt(
+            #[inline(always)]
+            move || {
+                window.get().write_word(offset, word);
+                window.get().flush()
+            },
+        )?;
         // Each side writes, fences and then reads, so at least one sees the other's write: either
         // the sleeper sees the news, or the publisher sees the sleeper.
         fence(Ordering::SeqCst);
@@ -159,10 +163,25 @@ impl<F: Fabric> Link<F> {
     }
 }
 
+/// What to send. A short message's first word comes apart from the rest, and saves a copy so.
+#[derive(Clone, Copy)]
+pub struct Payload<'a> {
+    pub first: Option<u64>,
+    pub rest: &'a [u8],
+}
+
+impl Payload<'_> {
+    #[inline(always)]
+    fn len(self) -> usize {
+        self.first.map_or(0, |_| WORD) + self.rest.len()
+    }
+}
+
 /// A message that a link error has held up.
 struct Stalled {
     id: u8,
-    payload: Vec<u8>,
+    first: Option<u64>,
+    rest: Vec<u8>,
     /// Once the payload has landed, the receiver may be reading it, so it is not written again.
     landed: bool,
 }
@@ -212,11 +231,12 @@ impl<F: Fabric> Sender<F> {
 
     /// Sends a message, given room. After `Retry` it is kept for [`resume`](Self::resume).
     #[inline(always)]
-    pub fn send(&mut self, id: u8, payload: &[u8]) -> Result<Peer, LinkError> {
+    pub fn send(&mut self, id: u8, payload: Payload<'_>) -> Result<Peer, LinkError> {
         let mut landed = false;
         let outcome = self.write(id, payload, &mut landed);
         if let Err(LinkError::Retry) = outcome {
-            self.stalled = Some(Stalled { id, payload: payload.to_vec(), landed });
+            let Payload { first, rest } = payload;
+            self.stalled = Some(Stalled { id, first, rest: rest.to_vec(), landed });
         }
         outcome
     }
@@ -224,7 +244,8 @@ impl<F: Fabric> Sender<F> {
     /// Goes on with the stalled message, if there is one.
     pub fn resume(&mut self) -> Result<Peer, LinkError> {
         let Some(mut stalled) = self.stalled.take() else { return Ok(Peer::Awake) };
-        let outcome = self.write(stalled.id, &stalled.payload, &mut stalled.landed);
+        let payload = Payload { first: stalled.first, rest: &stalled.rest };
+        let outcome = self.write(stalled.id, payload, &mut stalled.landed);
         if let Err(LinkError::Retry) = outcome {
             self.stalled = Some(stalled);
         }
@@ -232,14 +253,26 @@ impl<F: Fabric> Sender<F> {
     }
 
     #[inline(always)]
-    fn write(&mut self, id: u8, payload: &[u8], landed: &mut bool) -> Result<Peer, LinkError> {
+    fn write(
+        &mut self,
+        id: u8,
+        payload: Payload<'_>,
+        landed: &mut bool,
+    ) -> Result<Peer, LinkError> {
         let (here, window) = (self.next, &mut self.link.window);
         let (offset, next) = here.place(payload.len());
         if !*landed {
-            attempt(|| {
-                window.get().write(offset, payload);
-                window.get().flush()
-            })?;
+            attempt(
+                #[inline(always)]
+                move || {
+                    let window = window.get();
+                    if let Some(first) = payload.first {
+                        window.write(offset, &first.to_ne_bytes());
+                    }
+                    window.write(offset + payload.len() - payload.rest.len(), payload.rest);
+                    window.flush()
+                },
+            )?;
             *landed = true;
         }
         let header = next.messages << 32 | (payload.len() as u64) << 8 | u64::from(id);

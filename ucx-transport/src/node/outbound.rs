@@ -8,7 +8,7 @@ use ucx_sys::*;
 use super::{Later, Node};
 use crate::guard::{Guarded, attempt};
 use crate::note::{Kind, Signal};
-use crate::ring::{CREDIT_SEGMENT_LEN, Local, Peer, RING_SEGMENT_LEN, Sender};
+use crate::ring::{CREDIT_SEGMENT_LEN, ID_COUNT, Local, Payload, Peer, RING_SEGMENT_LEN, Sender};
 use crate::{Address, Fabric, LinkError};
 
 type Request = *mut uct_pending_req_t;
@@ -212,9 +212,17 @@ impl<F: Fabric> Node<F> {
     }
 
     #[inline(always)]
-    pub fn send(&mut self, connection: u64, id: u8, payload: &[u8]) -> Result<(), ucs_status_t> {
+    pub fn send(
+        &mut self,
+        connection: u64,
+        id: u8,
+        payload: Payload<'_>,
+    ) -> Result<(), ucs_status_t> {
         let outbound = self.outbound.get(connection).ok_or(UCS_ERR_NOT_CONNECTED)?;
         let sender = outbound.turn()?;
+        if usize::from(id) >= ID_COUNT {
+            return Err(UCS_ERR_INVALID_PARAM);
+        }
         if !sender.has_room() {
             return Err(UCS_ERR_NO_RESOURCE);
         }

@@ -39,25 +39,28 @@ pub fn inject(faults: Faults) {
 #[inline(always)]
 pub fn strikes() -> bool {
     let setting = SETTING.load(Relaxed);
-    setting != 0 && setting != FATAL && roll() < setting
+    setting != 0 && roll(setting)
 }
 
 /// What a flush reports.
 #[inline(always)]
 pub fn verdict(damaged: bool) -> Result<(), LinkError> {
-    match SETTING.load(Relaxed) {
-        0 if !damaged => Ok(()),
-        FATAL => Err(io::Error::other("an injected fatal link error").into()),
-        _ if damaged || strikes() => Err(LinkError::Retry),
-        _ => Ok(()),
-    }
+    if SETTING.load(Relaxed) == 0 && !damaged { Ok(()) } else { faulty_verdict(damaged) }
 }
 
-/// A number below 100, from a fixed sequence that looks random.
 #[cold]
-fn roll() -> u32 {
+fn faulty_verdict(damaged: bool) -> Result<(), LinkError> {
+    if SETTING.load(Relaxed) == FATAL {
+        return Err(io::Error::other("an injected fatal link error").into());
+    }
+    if damaged || strikes() { Err(LinkError::Retry) } else { Ok(()) }
+}
+
+/// Draws from a fixed sequence that looks random.
+#[cold]
+fn roll(setting: u32) -> bool {
     const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
     static STATE: AtomicU64 = AtomicU64::new(0);
     let state = STATE.fetch_add(GOLDEN, Relaxed);
-    ((state ^ state >> 31).wrapping_mul(GOLDEN) >> 32) as u32 % 100
+    setting != FATAL && ((state ^ state >> 31).wrapping_mul(GOLDEN) >> 32) as u32 % 100 < setting
 }
