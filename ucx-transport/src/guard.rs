@@ -30,10 +30,13 @@ fn attempt_again<T>(
     first: LinkError,
     mut call: impl FnMut() -> Result<T, LinkError>,
 ) -> Result<T, LinkError> {
-    (0..2).fold(Err(first), |outcome, _| match outcome {
-        Err(LinkError::Retry) => guard(&mut call),
-        settled => settled,
-    })
+    let mut outcome = Err(first);
+    for _ in 0..2 {
+        if let Err(LinkError::Retry) = outcome {
+            outcome = guard(&mut call);
+        }
+    }
+    outcome
 }
 
 #[cold]

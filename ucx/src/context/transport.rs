@@ -70,16 +70,22 @@ pub(super) unsafe fn of_context(context: sys::ucp_context_h) -> Vec<Transport> {
 }
 
 /// UCX's list of transport components.
-pub(super) struct Components(*mut sys::uct_component_h, u32);
+pub(crate) struct Components(*mut sys::uct_component_h, u32);
 
 impl Components {
-    pub(super) fn query() -> Result<Components> {
+    pub(crate) fn query() -> Result<Components> {
         let (mut list, mut count) = (ptr::null_mut(), 0);
         // SAFETY: UCX writes the two locals.
         log::explained("listing UCX's transports", || unsafe {
             sys::uct_query_components(&mut list, &mut count)
         })?;
         Ok(Components(list, count))
+    }
+
+    /// The components, which live as long as the process.
+    pub(crate) fn handles(&self) -> &[sys::uct_component_h] {
+        // SAFETY: UCX allocated the list with this many entries.
+        unsafe { slice::from_raw_parts(self.0, self.1 as usize) }
     }
 }
 
@@ -91,14 +97,15 @@ impl Drop for Components {
 }
 
 fn on_this_host() -> Result<Vec<Transport>> {
-    let components = Components::query()?;
     let mut found = Vec::new();
-    for index in 0..components.1 as usize {
-        // SAFETY: the index is within the list, and components live as long as the process.
+    for &component in Components::query()?.handles() {
+        // SAFETY: the component and the name are UCX's own, and each domain is closed once.
         unsafe {
-            let component = *components.0.add(index);
             for domain in memory_domains(component) {
-                add_transports(component, domain.md_name.as_ptr(), &mut found);
+                if let Ok(domain) = open_domain(component, domain.md_name.as_ptr()) {
+                    found.extend(of_domain(domain));
+                    sys::uct_md_close(domain);
+                }
             }
         }
     }
@@ -108,7 +115,9 @@ fn on_this_host() -> Result<Vec<Transport>> {
 /// # Safety
 ///
 /// `component` must come from `uct_query_components`.
-unsafe fn memory_domains(component: sys::uct_component_h) -> Vec<sys::uct_md_resource_desc_t> {
+pub(crate) unsafe fn memory_domains(
+    component: sys::uct_component_h,
+) -> Vec<sys::uct_md_resource_desc_t> {
     let mut attributes = sys::uct_component_attr_t {
         field_mask: sys::UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT.into(),
         ..Default::default()
@@ -132,38 +141,49 @@ unsafe fn memory_domains(component: sys::uct_component_h) -> Vec<sys::uct_md_res
 /// # Safety
 ///
 /// `domain` must be the name of one of `component`'s memory domains.
-unsafe fn add_transports(
+pub(crate) unsafe fn open_domain(
     component: sys::uct_component_h,
     domain: *const c_char,
-    found: &mut Vec<Transport>,
-) {
-    let (mut config, mut md, mut list, mut count) =
-        (ptr::null_mut(), ptr::null_mut(), ptr::null_mut(), 0);
-    // SAFETY: each handle is used only after the call that made it succeeded, and released once.
-    // The names in a resource are C strings.
+) -> Result<sys::uct_md_h> {
+    let (mut config, mut handle) = (ptr::null_mut(), ptr::null_mut());
+    // SAFETY: the caller's promise. The settings are used only between their making and release.
     unsafe {
-        if sys::uct_md_config_read(component, ptr::null(), ptr::null(), &mut config) != sys::UCS_OK
-        {
-            return;
-        }
-        let opened = sys::uct_md_open(component, domain, config, &mut md);
+        let action = format!("opening the memory domain {:?}", CStr::from_ptr(domain));
+        log::explained(&action, || {
+            sys::uct_md_config_read(component, ptr::null(), ptr::null(), &mut config)
+        })?;
+        let opened =
+            log::explained(&action, || sys::uct_md_open(component, domain, config, &mut handle));
         sys::uct_config_release(config.cast());
-        if opened != sys::UCS_OK {
-            return;
-        }
-        if sys::uct_md_query_tl_resources(md, &mut list, &mut count) == sys::UCS_OK
-            && !list.is_null()
-        {
-            let text =
-                |name: &[c_char]| CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned();
-            let resources = slice::from_raw_parts(list, count as usize).iter();
-            found.extend(
-                resources.map(|r| Transport { name: text(&r.tl_name), device: text(&r.dev_name) }),
-            );
-            sys::uct_release_tl_resource_list(list);
-        }
-        sys::uct_md_close(md);
+        opened.map(|()| handle)
     }
+}
+
+/// # Safety
+///
+/// `domain` must be open.
+pub(crate) unsafe fn of_domain(domain: sys::uct_md_h) -> Vec<Transport> {
+    let (mut list, mut count) = (ptr::null_mut(), 0);
+    // SAFETY: the caller's promise. On success the list has `count` entries, and is ours to release.
+    unsafe {
+        if sys::uct_md_query_tl_resources(domain, &mut list, &mut count) != sys::UCS_OK
+            || list.is_null()
+        {
+            return Vec::new();
+        }
+        let resources = slice::from_raw_parts(list, count as usize).iter();
+        let found = resources
+            .map(|r| Transport { name: name_in(&r.tl_name), device: name_in(&r.dev_name) });
+        let found = found.collect();
+        sys::uct_release_tl_resource_list(list);
+        found
+    }
+}
+
+/// The text in one of UCX's fixed-size name fields.
+pub(crate) fn name_in(field: &[c_char]) -> String {
+    let bytes = field.iter().map(|byte| byte.to_ne_bytes()[0]).take_while(|&byte| byte != 0);
+    String::from_utf8_lossy(&Vec::from_iter(bytes)).into_owned()
 }
 
 /// What `UCX_TLS` may name on some host. One cluster's setting often lists more than a host has.

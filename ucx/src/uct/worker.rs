@@ -1,0 +1,327 @@
+//! Progress, sleep, and the end of what the user has dropped.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+use std::{fmt, io, mem, ptr};
+
+use ucx_sys as sys;
+
+use super::domain::setting_up;
+use super::link::Link;
+use super::port::Port;
+use super::slot::{Pool, Slot};
+use crate::error::{Error, Result};
+use crate::process::{contain_panic, fork, log};
+use crate::worker::alarm::Alarm;
+use crate::worker::doorbell::wait_readable;
+use crate::worker::sleep::{NAP, Rest};
+
+/// How long a wait polls an idle worker before it sleeps.
+const SPIN: Duration = Duration::from_micros(50);
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Opens interfaces and makes progress on them. Clones share one worker.
+///
+/// Waiting for any request drives the whole worker, and sleeps when it is idle.
+///
+/// Dropping the last handle to a worker, or to anything made from it, cancels what is unfinished.
+/// If the transport cannot cancel it, as with a GPU copy, the worker and its buffers are leaked.
+///
+/// ```compile_fail,E0277
+/// let worker = ucx::uct::Worker::new().unwrap();
+/// std::thread::spawn(move || worker.progress());
+/// ```
+#[derive(Clone)]
+pub struct Worker(pub(super) Rc<Core>);
+
+impl Worker {
+    /// Makes a worker.
+    pub fn new() -> Result<Worker> {
+        setting_up(Core::new).map(|core| Worker(Rc::new(core)))
+    }
+
+    /// Moves every operation on, without waiting. Returns whether anything happened.
+    ///
+    /// Call it when no request is being waited for, so that peers can connect, put and flush.
+    pub fn progress(&self) -> bool {
+        self.0.probe_peers_when_due(Instant::now());
+        self.0.progress()
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Worker").finish_non_exhaustive()
+    }
+}
+
+pub(super) struct Core {
+    context: *mut sys::ucs_async_context_t,
+    pub(super) handle: sys::uct_worker_h,
+    pub(super) slots: Pool,
+    /// Every open interface.
+    ports: RefCell<Vec<Rc<Port>>>,
+    has_released_ports: Cell<bool>,
+    /// The endpoints that have operations.
+    busy: RefCell<Vec<(Rc<Port>, Rc<Link>)>>,
+    /// Kept only for its capacity.
+    finished: Cell<Vec<Rc<Slot>>>,
+    next_probe: Cell<Instant>,
+    /// The event descriptors of all interfaces.
+    epoll: OwnedFd,
+    idle_since: Cell<Option<Instant>>,
+    /// Wakes sleeping futures, and when it will at the latest if there are any.
+    alarm: OnceCell<Arc<Alarm>>,
+    asleep_until: Cell<Option<Instant>>,
+    _live: fork::Live,
+}
+
+impl Core {
+    fn new() -> Result<Core> {
+        // SAFETY: no memory is involved, and on success nothing else owns the descriptor.
+        let epoll = match unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) } {
+            -1 => return Err(Error::from_os(io::Error::last_os_error(), "creating an epoll set")),
+            // SAFETY: as above.
+            fd => unsafe { OwnedFd::from_raw_fd(fd) },
+        };
+        let (mut context, mut handle) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: UCX writes the two locals, and the context is destroyed only if it is unused.
+        unsafe {
+            let action = "creating a UCT worker";
+            log::explained(action, || {
+                sys::ucs_async_context_create(sys::UCS_ASYNC_MODE_THREAD_SPINLOCK, &mut context)
+            })?;
+            log::explained(action, || {
+                sys::uct_worker_create(context, sys::UCS_THREAD_MODE_SINGLE, &mut handle)
+            })
+            .inspect_err(|_| sys::ucs_async_context_destroy(context))?;
+        }
+        Ok(Core {
+            context,
+            handle,
+            slots: Pool::default(),
+            ports: RefCell::default(),
+            has_released_ports: Cell::new(false),
+            busy: RefCell::default(),
+            finished: Cell::default(),
+            next_probe: Cell::new(Instant::now() + PROBE_INTERVAL),
+            epoll,
+            idle_since: Cell::new(None),
+            alarm: OnceCell::new(),
+            asleep_until: Cell::new(None),
+            _live: fork::Live::new(),
+        })
+    }
+
+    /// Takes a new interface into the worker's care.
+    pub(super) fn adopt(&self, mut port: Port) -> Rc<Port> {
+        // Without its descriptor, waits poll it.
+        port.event_fd.take_if(|&mut fd| !self.watch(libc::EPOLL_CTL_ADD, fd));
+        let port = Rc::new(port);
+        self.ports.borrow_mut().push(port.clone());
+        self.rouse();
+        port
+    }
+
+    fn watch(&self, change: i32, fd: i32) -> bool {
+        let mut event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 };
+        // SAFETY: the call only reads `event`.
+        unsafe { libc::epoll_ctl(self.epoll.as_raw_fd(), change, fd, &mut event) == 0 }
+    }
+
+    /// Closes an interface as soon as its endpoints have finished.
+    pub(super) fn release(&self, port: &Port) {
+        port.is_released.set(true);
+        self.close_released_ports();
+    }
+
+    fn close_released_ports(&self) {
+        let mut ports = self.ports.borrow_mut();
+        ports.retain(|port| {
+            let is_done = port.is_released.get() && !port.has_links();
+            if is_done {
+                port.event_fd.map(|fd| self.watch(libc::EPOLL_CTL_DEL, fd));
+                // SAFETY: it has no links, and neither the user nor this list has it any more.
+                unsafe { port.close() };
+            } else if port.is_released.get() {
+                port.discard_messages();
+            }
+            !is_done
+        });
+        self.has_released_ports.set(ports.iter().any(|port| port.is_released.get()));
+    }
+
+    /// Follows up a post on `link`, or its release.
+    pub(super) fn attend(&self, port: &Rc<Port>, link: &Rc<Link>) {
+        let mut finished = self.finished.take();
+        if settle(port, link, &mut finished) && !link.is_listed.replace(true) {
+            self.busy.borrow_mut().push((port.clone(), link.clone()));
+        }
+        self.deliver(finished, true);
+    }
+
+    fn progress(&self) -> bool {
+        // SAFETY: the worker is alive, and no callback of ours runs user code or makes progress.
+        let events = unsafe { sys::uct_worker_progress(self.handle) };
+        let mut finished = self.finished.take();
+        self.busy.borrow_mut().retain(|(port, link)| {
+            link.is_listed.set(settle(port, link, &mut finished));
+            link.is_listed.get()
+        });
+        if self.has_released_ports.get() {
+            self.close_released_ports();
+        }
+        let found_work = events != 0 || !finished.is_empty();
+        self.deliver(finished, found_work);
+        found_work
+    }
+
+    /// Runs the user code that UCX calls have left: destructors, wakers and log subscribers.
+    fn deliver(&self, mut finished: Vec<Rc<Slot>>, has_news: bool) {
+        finished.drain(..).for_each(|slot| self.slots.release(slot));
+        self.finished.set(finished);
+        if has_news {
+            self.rouse();
+        }
+        log::deliver();
+    }
+
+    /// Wakes sleeping futures, whose request may have ended or whose sleep may have gone stale.
+    #[inline]
+    pub(super) fn rouse(&self) {
+        self.idle_since.set(None);
+        if let (Some(_), Some(alarm)) = (self.asleep_until.take(), self.alarm.get()) {
+            alarm.take_sleepers().into_iter().for_each(|task| contain_panic(|| task.wake()));
+        }
+    }
+
+    fn probe_peers_when_due(&self, now: Instant) {
+        if now >= self.next_probe.get() {
+            self.next_probe.set(now + PROBE_INTERVAL);
+            self.ports.borrow().iter().for_each(|port| port.probe_peers());
+            // A probe can leave its report for the next progress.
+            self.idle_since.set(None);
+        }
+    }
+
+    /// Makes progress once. If the worker has been idle for long enough, says how it may sleep.
+    fn turn(&self) -> Option<Rest> {
+        let now = Instant::now();
+        self.probe_peers_when_due(now);
+        if self.progress() {
+            return None;
+        }
+        let idle_since = self.idle_since.get().unwrap_or(now);
+        self.idle_since.set(Some(idle_since));
+        let idle = now - idle_since;
+        if idle < SPIN {
+            return None;
+        }
+        let is_signalled = |(port, link): &(Rc<Port>, Rc<Link>)| {
+            port.signals_completions() && !link.needs_polling()
+        };
+        let ports = self.ports.borrow();
+        Some(
+            if self.busy.borrow().iter().all(is_signalled) && ports.iter().all(|port| port.arm()) {
+                Rest { event_fd: Some(self.epoll.as_raw_fd()), until: Some(self.next_probe.get()) }
+            } else {
+                // Usually work has just arrived. But shared memory refuses for as long as it is full.
+                Rest { event_fd: None, until: Some(now + NAP.min(idle / 4)) }
+            },
+        )
+    }
+
+    /// Drives the worker until `is_ready`. Returns false if `deadline` passes first.
+    pub(super) fn block(&self, deadline: Option<Instant>, is_ready: impl Fn() -> bool) -> bool {
+        while !is_ready() {
+            let rest = self.turn();
+            if is_ready() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                // Arming may have taken a signal on which a future sleeps.
+                self.rouse();
+                break;
+            }
+            if let Some(rest) = rest {
+                wait_readable([rest.event_fd], rest.until.into_iter().chain(deadline).min());
+            }
+        }
+        is_ready()
+    }
+
+    /// Drives the worker once. Unless `is_ready` then, `waker` is woken when that may have changed
+    /// or at `deadline`.
+    pub(super) fn poll(
+        &self,
+        waker: &Waker,
+        deadline: Option<Instant>,
+        is_ready: impl Fn() -> bool,
+    ) -> bool {
+        // The alarm has one time for all. One that has passed must not be put off by ours.
+        if self.asleep_until.get().is_some_and(|until| until <= Instant::now()) {
+            let idle_since = self.idle_since.get();
+            self.rouse();
+            self.idle_since.set(idle_since);
+        }
+        let (waker, rest) = (waker.clone(), self.turn());
+        if is_ready() {
+            return true;
+        }
+        // Without an alarm the task keeps polling, which is slow but right.
+        let Some((mut rest, alarm)) = rest.and_then(|rest| Some((rest, self.alarm()?))) else {
+            waker.wake();
+            return false;
+        };
+        rest.until = [rest.until, deadline, self.asleep_until.get()].into_iter().flatten().min();
+        self.asleep_until.set(rest.until);
+        if let Err(refused) = alarm.set(waker, rest) {
+            refused.wake();
+        }
+        false
+    }
+
+    fn alarm(&self) -> Option<&Alarm> {
+        if self.alarm.get().is_none() {
+            _ = self.alarm.set(Alarm::start().ok()?);
+        }
+        self.alarm.get().map(Arc::as_ref)
+    }
+}
+
+/// Moves a link's operations on, and ends it when it is done. Returns whether it is still busy.
+fn settle(port: &Port, link: &Link, finished: &mut Vec<Rc<Slot>>) -> bool {
+    if link.handle().is_null() {
+        return false;
+    }
+    link.settle(finished);
+    if link.is_idle() && link.is_released.get() {
+        // SAFETY: it is idle and not yet destroyed, and the user can post nothing more.
+        unsafe { port.destroy_link(link) };
+    }
+    !link.is_idle()
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        if !fork::inherited() {
+            let mut finished = Vec::new();
+            self.busy.borrow().iter().for_each(|(_, link)| link.abort(&mut finished));
+            self.deliver(finished, true);
+            // A peer that keeps sending must not keep this going.
+            let start = Instant::now();
+            while self.progress() && !self.busy.borrow().is_empty() && start.elapsed() < NAP {}
+            self.alarm.get().inspect(|alarm| alarm.stop());
+        }
+        // UCX may still use what is left, so it must stay where it is.
+        if fork::inherited() || !self.ports.borrow().is_empty() {
+            return mem::forget((self.ports.take(), self.busy.take(), self.alarm.take()));
+        }
+        // SAFETY: every interface is closed, and nothing uses the handles afterwards.
+        unsafe {
+            sys::uct_worker_destroy(self.handle);
+            sys::ucs_async_context_destroy(self.context);
+        }
+    }
+}
