@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use ucx::uct::{self, Stage};
-use ucx::{Address, Context, Descriptor, Endpoint, ErrorKind, Worker};
+use ucx::{Address, Context, Descriptor, Endpoint, ErrorKind, Threading, Worker};
 use ucx_test_support::{Channel, Peer, Usage, cpu_share, deadline, isolated, pattern, role};
 use ucx_transport::window::{Faults, WindowFabric, inject};
 
@@ -186,6 +186,14 @@ fn with_server(faults: Faults, test: impl FnOnce(&mut Peer, &Worker, &Endpoint, 
     });
 }
 
+fn sleep_until<M: Threading>(worker: &Worker<M>, is_done: impl Fn() -> bool) {
+    promptly(|| {
+        while !is_done() {
+            worker.sleep(Duration::from_millis(10)).wait();
+        }
+    });
+}
+
 fn round_trip(worker: &Worker, endpoint: &Endpoint, len: usize) {
     let reply = worker.tag_recv(2, Vec::with_capacity(len));
     let sent = endpoint.tag_send(1, pattern(len as u64, len)).wait().unwrap();
@@ -240,11 +248,7 @@ fn a_killed_peer_fails_a_sleeping_ucp_endpoint_and_leaves_nothing() {
         server.kill();
         assert_eq!(promptly(|| endpoint.closed().wait()).kind(), ErrorKind::PeerLost);
         assert_eq!(send.wait().unwrap_err().kind(), ErrorKind::PeerLost);
-        promptly(|| {
-            while own_mappings() != 0 {
-                worker.sleep(Duration::from_millis(10)).wait();
-            }
-        });
+        sleep_until(worker, || own_mappings() == 0);
         assert_eq!(files_left(), 0);
     });
 }
@@ -263,15 +267,32 @@ fn a_fatal_error_fails_a_ucp_endpoint() {
 
 #[test]
 #[cfg_attr(not(ucx_1_22), ignore = "needs UCX 1.22")]
-fn closing_a_ucp_endpoint_frees_its_ring() {
+fn aborting_a_ucp_endpoint_frees_its_ring() {
     with_server(Faults::None, |server, worker, endpoint, _| {
         round_trip(worker, endpoint, 8);
         assert_eq!(window_mappings(server.pid()), 4);
-        endpoint.close().wait().unwrap();
-        promptly(|| {
-            while own_mappings().max(window_mappings(server.pid())) > 2 {
-                worker.sleep(Duration::from_millis(10)).wait();
-            }
-        });
+        endpoint.abort();
+        sleep_until(worker, || own_mappings().max(window_mappings(server.pid())) <= 2);
+    });
+}
+
+#[test]
+#[cfg_attr(not(ucx_1_22), ignore = "needs UCX 1.22")]
+fn closing_a_ucp_connection_by_socket_address_frees_both_rings() {
+    isolated(&[("UCX_TLS", "window,tcp")], || {
+        let _deadline = deadline(60);
+        let [client, server] = [(); 2].map(|()| Context::new().unwrap().shared_worker().unwrap());
+        let listener = server.listen("127.0.0.1:0").unwrap();
+        for _ in 0..5 {
+            let connecting = client.connect(listener.local_addr());
+            let (accepted, endpoint) =
+                (listener.accept().wait().unwrap(), connecting.wait().unwrap());
+            endpoint.tag_send(1, pattern(1, 100)).wait().unwrap();
+            assert_eq!(server.tag_recv(1, vec![0; 100]).wait().unwrap().buffer, pattern(1, 100));
+            assert_eq!(own_mappings(), 8);
+            endpoint.close().wait().unwrap();
+            assert_eq!(accepted.closed().wait().kind(), ErrorKind::Closed);
+            sleep_until(&client, || own_mappings() == 0);
+        }
     });
 }
