@@ -5,6 +5,7 @@
 mod conformance;
 mod discovery;
 mod flush;
+mod gpu;
 mod operations;
 mod plugin;
 mod support;
