@@ -276,3 +276,45 @@ fn another_process_is_reached_sleeps_when_idle_and_is_missed_when_killed() {
         assert_eq!(endpoint.am_bcopy(1, &[]).wait().unwrap_err().kind(), ErrorKind::PeerLost);
     }
 }
+
+#[test]
+#[allow(unsafe_code)]
+fn a_forked_child_neither_harms_its_parent_nor_hides_its_death() {
+    if let Some((transport, mut parent)) = role() {
+        let interface = open(&transport);
+        parent.send(&interface.address().to_bytes());
+        interface.am_recv(1).wait().unwrap();
+        let endpoint = interface.connect(&interface.address()).unwrap();
+        let inherited =
+            (endpoint.am_bcopy(2, b"mine"), interface.memory_domain().expose(8), endpoint);
+        // SAFETY: the child only drops objects, and uses the channel until the test closes it.
+        unsafe {
+            if libc::fork() == 0 {
+                drop((inherited, interface));
+                parent.send(b"dropped");
+                libc::read(0, [0u8].as_mut_ptr().cast(), 1);
+                libc::_exit(0);
+            }
+        }
+        loop {
+            let address = Address::from_bytes(&interface.am_recv(1).wait().unwrap()).unwrap();
+            let message = interface.am_recv(2).wait().unwrap();
+            interface.connect(&address).unwrap().am_bcopy(1, &message).wait().unwrap();
+        }
+    }
+    let _deadline = deadline(60);
+    for transport in with_window(&["tcp"]) {
+        let (mut peer, interface) = (Peer::spawn(transport), open(transport));
+        let endpoint =
+            interface.connect(&Address::from_bytes(&peer.channel.recv()).unwrap()).unwrap();
+        endpoint.am_bcopy(1, b"fork").wait().unwrap();
+        assert_eq!(peer.channel.recv(), b"dropped");
+        drop(endpoint.am_bcopy(1, &interface.address().to_bytes()));
+        assert_eq!(interface.am_recv(1).wait().unwrap(), b"mine");
+        peer.kill();
+        // The child has tcp's sockets, which so stay open.
+        if transport == "window" {
+            promptly(|| drive(&[&interface], || endpoint.error().is_some()));
+        }
+    }
+}

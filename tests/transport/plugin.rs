@@ -1,12 +1,11 @@
 //! The example plug-in, under UCX's own unmodified tools.
 
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{fs, process, thread};
 
-use ucx_test_support::{Peer, deadline, example, role};
+use ucx_test_support::{Hosts, Peer, deadline, example, role};
 
 fn library() -> PathBuf {
     example("libuct_window.so").get_program().into()
@@ -69,14 +68,13 @@ fn ucx_info_lists_window() {
 fn ucx_perftest_runs_tag_lat_and_tag_bw_over_window() {
     let _deadline = deadline(90);
     let installed = Installed::new("perftest");
+    // Its server listens on every address, so both ends run on a host that has only loopback.
+    let hosts = Hosts::new(0);
     for case in ["tag_lat -s 8", "tag_lat -s 8 -e -E sleep", "tag_bw -s 8", "tag_bw -s 300000"] {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let perftest = || {
             let mut command = installed.tool("ucx_perftest");
-            command
-                .env("UCX_TLS", "window")
-                .env("UCX_PROTO_INFO", "y")
-                .args(["-p", &port.to_string()]);
+            hosts.a.enter(&mut command).env("UCX_NET_DEVICES", "lo");
+            command.env("UCX_TLS", "window").env("UCX_PROTO_INFO", "y");
             command
         };
         let mut server = Peer::start(perftest().stdout(Stdio::null()));

@@ -45,8 +45,9 @@ pub struct Node<F: Fabric> {
     /// Signals that a retriable error has held up, on their way out and in.
     unsent: Vec<Signal>,
     unhandled: Vec<Signal>,
-    /// Since when something has been waiting to be tried again.
-    trouble_since: Option<Instant>,
+    /// Whether anything waits to be tried again, and how long a sleeper then waits.
+    troubled: bool,
+    retry_delay: Duration,
     /// Set for good when the doorbell fails.
     deaf: bool,
 
@@ -69,7 +70,8 @@ impl<F: Fabric> Node<F> {
                 next_liveness: Instant::now(),
                 unsent: Vec::new(),
                 unhandled: Vec::new(),
-                trouble_since: None,
+                troubled: false,
+                retry_delay: SHORTEST_RETRY,
                 deaf: false,
                 address: fabric.get().address(),
                 alarm: Alarm::new(fabric.get().doorbell())?,
@@ -126,9 +128,11 @@ impl<F: Fabric> Node<F> {
         if events != 0 || !self.arm_inbound() || !self.arm_outbound() {
             return false;
         }
-        let retry = self.trouble_since.map(|since| {
-            Instant::now() + (since.elapsed() / 4).clamp(SHORTEST_RETRY, LONGEST_RETRY)
-        });
+        let retry = self.troubled.then(|| Instant::now() + self.retry_delay);
+        self.retry_delay = match self.troubled {
+            true => LONGEST_RETRY.min(2 * self.retry_delay),
+            false => SHORTEST_RETRY,
+        };
         let connected = !self.inbound.is_empty() || self.outbound.peers().next().is_some();
         self.alarm.set(retry.into_iter().chain(connected.then_some(self.next_liveness)).min());
         true
@@ -139,11 +143,10 @@ impl<F: Fabric> Node<F> {
     fn upkeep(&mut self) -> u32 {
         self.idle_calls_left = IDLE_CALLS_PER_UPKEEP;
         let mut events = self.answer_doorbell();
-        if let Some(since) = self.trouble_since.take() {
+        if mem::take(&mut self.troubled) {
             let mended = self.retry();
-            // The longer trouble lasts without any success, the less often a sleeper retries.
-            if mended == 0 && self.trouble_since.is_some() {
-                self.trouble_since = Some(since);
+            if mended != 0 {
+                self.retry_delay = SHORTEST_RETRY;
             }
             events += mended;
         }
@@ -217,7 +220,7 @@ impl<F: Fabric> Node<F> {
     }
 
     fn retry_later(&mut self) {
-        self.trouble_since.get_or_insert_with(Instant::now);
+        self.troubled = true;
     }
 
     /// Rings a peer's doorbell. Returns false if the signal has to wait.

@@ -256,7 +256,7 @@ impl<F: Fabric> Node<F> {
     }
 
     pub fn is_flushed(&self) -> bool {
-        let may_be_busy = self.trouble_since.is_some() || self.has_waiting();
+        let may_be_busy = self.troubled || self.has_waiting();
         !may_be_busy
             || !self.outbound.table.iter().flatten().any(|it| it.is_stalled() || it.is_waiting())
     }
