@@ -170,8 +170,29 @@ fn a_late_write_reaches_only_a_later_region_or_nothing() {
     later.read(0, &mut bytes).unwrap();
     assert_eq!(bytes, [0; 4096]);
     drop((later, pair));
-    assert!(remote.put_zcopy(0, vec![9; 4096]).wait().is_err());
-    assert!(remote.endpoint().error().is_some());
+    let others = Vec::from_iter((0..64).map(|_| open("cma").memory_domain().expose(4096).unwrap()));
+    remote.put_zcopy(0, vec![9; 4096]).wait().unwrap();
+    assert!(others.iter().all(|other| other.read_vec(0, 4096).unwrap() == [0; 4096]));
+}
+
+#[test]
+fn a_transfer_to_a_dead_process_hands_its_buffer_back_and_fails_the_endpoint() {
+    if let Some((_, mut parent)) = role() {
+        let interface = open("cma");
+        let region = interface.memory_domain().expose(8).unwrap();
+        parent.send(&interface.address().to_bytes());
+        parent.send(&region.descriptor().to_bytes());
+        return drop(parent.recv());
+    }
+    let _deadline = deadline(30);
+    let mut peer = Peer::spawn("target");
+    let endpoint =
+        open("cma").connect(&Address::from_bytes(&peer.channel.recv()).unwrap()).unwrap();
+    let remote = endpoint.attach(&Descriptor::from_bytes(&peer.channel.recv()).unwrap()).unwrap();
+    peer.kill();
+    let failed = remote.put_zcopy(0, vec![7]).wait().unwrap_err();
+    assert_eq!((failed.kind(), failed.into_buffer()), (ErrorKind::PeerLost, vec![7]));
+    assert_eq!(endpoint.flush().wait().unwrap_err().kind(), ErrorKind::PeerLost);
 }
 
 #[test]

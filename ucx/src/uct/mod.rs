@@ -55,7 +55,8 @@
 //! # Limits
 //!
 //! * The loaded UCX must be the release that the program was built for, and so must the peer's.
-//! * Peers are trusted, as everywhere in UCX.
+//! * Peers are trusted, as everywhere in UCX. That includes keeping an interface open while its
+//!   address is in use: `posix` names memory by a file descriptor, which the peer may reuse.
 //! * Nothing has run on RDMA hardware or a real GPU. Where a transport needs registered memory,
 //!   each `zcopy` operation registers its buffer anew.
 //! * A domain that can neither allocate nor register the memory asked for cannot expose it. That

@@ -74,11 +74,7 @@ impl Drop for Region {
     fn drop(&mut self) {
         // SAFETY: nothing uses the field afterwards.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
-        // Registered pages are pinned, so only the others can go back to the system.
-        if matches!(block.source, Source::Mapped(None)) {
-            // SAFETY: the range is the block's own private mapping, which stays in place.
-            unsafe { libc::madvise(block.bytes.cast(), block.bytes.len(), libc::MADV_DONTNEED) };
-        }
+        block.discard_pages();
         self.domain.0.spare.borrow_mut().push(block);
     }
 }
@@ -113,6 +109,14 @@ impl Block {
         let block = spare.swap_remove(index);
         block.zero(len);
         Some(block)
+    }
+
+    /// Gives the pages back to the system, unless a registration may have pinned them.
+    fn discard_pages(&self) {
+        if matches!(self.source, Source::Mapped(None)) {
+            // SAFETY: the range is the block's own private mapping, and no region has it.
+            unsafe { libc::madvise(self.bytes.cast(), self.bytes.len(), libc::MADV_DONTNEED) };
+        }
     }
 
     fn zero(&self, len: usize) {
@@ -202,14 +206,9 @@ impl Drop for Block {
             // of their own, or through an interface, and the domain has none left.
             Source::Domain(allocation) => _ = unsafe { sys::uct_mem_free(allocation) },
             Source::Mapped(registration) => {
-                registration.take();
-                // A same-host peer can write here without any interface of ours, so the pages go
-                // but the range is never used again.
-                let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-                // SAFETY: the range is the block's own, and nothing refers to it.
-                unsafe {
-                    libc::mmap(self.bytes.cast(), self.bytes.len(), libc::PROT_NONE, flags, -1, 0)
-                };
+                *registration = None;
+                // A stale put can still land here, so the range is never unmapped.
+                self.discard_pages();
             }
         }
     }

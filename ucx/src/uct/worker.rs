@@ -23,13 +23,16 @@ use crate::worker::sleep::{NAP, Rest};
 /// How long a wait polls an idle worker before it sleeps.
 const SPIN: Duration = Duration::from_micros(50);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// Bounds the progress that a dropped worker makes, which a sending peer could keep going.
+const LAST_ROUNDS: usize = 1024;
 
 /// Opens interfaces and makes progress on them. Clones share one worker.
 ///
 /// Waiting for any request drives the whole worker, and sleeps when it is idle.
 ///
-/// Dropping the last handle to a worker, or to anything made from it, cancels what is unfinished.
-/// If the transport cannot cancel it, as with a GPU copy, the worker and its buffers are leaked.
+/// Everything made from a worker keeps it alive. When the last of that is dropped, unfinished
+/// operations are cancelled. If the transport cannot cancel one, as with a GPU copy, its interface
+/// and its buffer are leaked.
 ///
 /// ```compile_fail,E0277
 /// let worker = ucx::uct::Worker::new().unwrap();
@@ -309,9 +312,7 @@ impl Drop for Core {
             let mut finished = Vec::new();
             self.busy.borrow().iter().for_each(|(_, link)| link.abort(&mut finished));
             self.deliver(finished, true);
-            // A peer that keeps sending must not keep this going.
-            let start = Instant::now();
-            while self.progress() && !self.busy.borrow().is_empty() && start.elapsed() < NAP {}
+            _ = (0..LAST_ROUNDS).find(|_| !self.progress() || self.busy.borrow().is_empty());
             self.alarm.get().inspect(|alarm| alarm.stop());
         }
         // UCX may still use what is left, so it must stay where it is.
