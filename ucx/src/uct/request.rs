@@ -104,7 +104,7 @@ impl<T> Request<T> {
     pub fn wait_timeout(mut self, timeout: Duration) -> Result<T, TimedOut<Self>> {
         match self.block(Some(deadline_after(timeout))) {
             true => Ok(self.take_result()),
-            false => Err(TimedOut::new(self, timeout)),
+            false => Err(TimedOut::new_local(self, timeout)),
         }
     }
 
@@ -120,7 +120,7 @@ impl<T> Request<T> {
             .await;
             match self.is_finished() {
                 true => Ok(self.take_result()),
-                false => Err(TimedOut::new(self, timeout)),
+                false => Err(TimedOut::new_local(self, timeout)),
             }
         }
     }
