@@ -20,6 +20,10 @@ mod threads;
 
 use std::time::Duration;
 
+// This puts `window` into `Setup::all`.
+#[cfg(ucx_1_22)]
+ucx_transport::register_before_main!(ucx_transport::window::WindowFabric);
+
 /// From nothing, through each protocol's range, to 64 MiB.
 const SIZES: [usize; 9] = [0, 1, 8, 1000, 8 << 10, 70_000, 1 << 20, (8 << 20) + 1, 64 << 20];
 
