@@ -117,7 +117,8 @@ fn window_conforms_on_a_link_with_retriable_errors() {
 #[cfg_attr(not(ucx_1_22), ignore = "needs UCX 1.22")]
 fn each_flaw_is_named() {
     let _deadline = deadline(60);
-    let runs: [(fn() -> io::Result<()>, &str); 9] = [
+    type Run = fn() -> io::Result<()>;
+    let runs: [(Run, &str); 9] = [
         (conformance::run::<Flawed<SHORT_WRITES>>, "adapter0: writes:"),
         (conformance::run::<Flawed<TORN_WORDS>>, "ordering: a word was torn"),
         (conformance::run::<Flawed<GARBLED_NOTES>>, "doorbell: a note did not arrive intact"),

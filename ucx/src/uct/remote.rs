@@ -28,8 +28,8 @@ impl Endpoint {
         let mut bundle = None;
         if domain.0.has(sys::UCT_MD_FLAG_NEED_RKEY) {
             let (packed, mut unpacked) = (region.key.padded(), sys::uct_rkey_bundle_t::default());
-            // SAFETY: the key is from the peer's domain, which is of this component and release.
             setting_up(|| {
+                // SAFETY: the key is from the peer's domain, of this component and release.
                 log::explained("unpacking a region's key", || unsafe {
                     sys::uct_rkey_unpack(
                         domain.0.component.handle,
