@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use ucx_sys as sys;
 
-use super::state::{EndpointState, Phase, Role, decrement};
+use super::state::{EndpointState, PeerKind, Phase, Role, decrement};
 use super::table::Table;
-use super::{Endpoint, control, watch};
+use super::{Endpoint, control};
 use crate::context::ErrorMode;
 use crate::error::{Error, ErrorKind, Result};
 use crate::request::posted::Started;
@@ -26,9 +26,6 @@ use crate::worker::timers::{Action, TimerId, deadline_after};
 use crate::worker::wait_list::Ticket;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// A server's hello may trail its acceptance. A client that closes at once waits this long for it.
-const HELLO_GRACE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(crate) struct Closing {
@@ -83,7 +80,8 @@ impl<M: Threading> Endpoint<M> {
 
     /// Ends when the endpoint has, and gives the reason: [`Closed`](ErrorKind::Closed) after a
     /// close on either side, otherwise usually [`PeerLost`](ErrorKind::PeerLost). Messages that the
-    /// peer sent before a graceful close have arrived by then.
+    /// peer sent before a graceful close have arrived by then. By worker address the peer's
+    /// endpoint is a separate one, so its close shows here only once its worker is gone.
     ///
     /// It does not keep the endpoint open. Cancel-safe.
     pub fn closed(&self) -> Request<Closed, M> {
@@ -113,24 +111,11 @@ impl EndpointState {
             Phase::Open => {
                 self.enter(Phase::Draining);
                 self.set_deadline(timeout);
-                if let Some(until) = self.awaits_hello() {
-                    self.core().timers.insert(
-                        self.core(),
-                        TimerId::new(self.core(), until),
-                        Action::Run(self.clone()),
-                    );
-                }
                 self.advance();
             }
             Phase::Draining | Phase::Confirming => self.set_deadline(timeout),
             Phase::Finished | Phase::Releasing | Phase::Released => {}
         }
-    }
-
-    fn awaits_hello(&self) -> Option<Instant> {
-        let may_come =
-            self.is_client && self.peer.get().is_none() && !self.core().profile.stock_peers;
-        Some(self.created + HELLO_GRACE).filter(|&until| may_come && Instant::now() < until)
     }
 
     pub(super) fn transfer_completed(self: &Rc<Self>, result: &Result<()>) {
@@ -177,15 +162,11 @@ impl EndpointState {
     pub(crate) fn advance(self: &Rc<Self>) {
         let is_idle = self.closing.steps.get() == 0;
         match self.phase.get() {
-            Phase::Connecting if is_idle => {
+            Phase::Connecting if is_idle && !self.awaits_hello() => {
                 self.clear_deadline();
                 self.enter(Phase::Open);
             }
-            Phase::Draining
-                if is_idle && self.in_flight.get() == 0 && self.awaits_hello().is_none() =>
-            {
-                self.confirm()
-            }
+            Phase::Draining if is_idle && self.in_flight.get() == 0 => self.confirm(),
             Phase::Confirming if is_idle && self.closing.holds.get() == 0 => {
                 self.ledger.confirm_all();
                 self.enter(Phase::Finished);
@@ -239,7 +220,7 @@ impl EndpointState {
             // By worker address it may still be waiting for an answer that we will not stay to give.
             return self.peer_addr.is_none();
         }
-        if self.peer.get().is_some() {
+        if self.kind_of_peer.get() == PeerKind::Ours {
             // By worker address, a peer that only serves RMA need not be making progress.
             return self.peer_addr.is_some()
                 || self.sent_messages.get()
@@ -264,9 +245,10 @@ impl EndpointState {
         if self.phase.get() >= Phase::Releasing || self.failure.set(error.clone()).is_err() {
             return;
         }
+        let is_peers_doing = error.status().is_some();
         let lost_writes = self.ledger.needs_flush();
         let is_whole = closing.peer_said_goodbye.get()
-            && error.status().is_some()
+            && is_peers_doing
             && self.in_flight.get() == 0
             && !lost_writes;
         _ = closing.outcome.set(if is_whole {
@@ -279,8 +261,7 @@ impl EndpointState {
         if !self.fail_flushes(&error) && lost_writes {
             core.extension::<Table>().add_loss(self.id, error);
         }
-        if closing.ucx_has_failed.get() {
-            watch::announce(self);
+        if is_peers_doing {
             // What the peer sent before it went may still be queued on another lane.
             (0..1024).take_while(|_| self.receives.get() > 0 && core.progress_ucx()).for_each(drop);
         }
@@ -308,6 +289,9 @@ impl EndpointState {
         // address the peer's own endpoint shares the lanes, so only a failure takes them away.
         let force = self.has_failure_detection()
             && (self.failure.get().is_some() || self.peer_addr.is_some());
+        if force || self.closing.ucx_has_failed.get() {
+            self.let_ucx_move_on();
+        }
         self.cancel_receives();
         let handle = self.forget_handle();
         self.core().extension::<Table>().remove(handle);
@@ -320,13 +304,28 @@ impl EndpointState {
         });
     }
 
+    /// UCX frees an endpoint while two things may still point to it, and crashes on the next progress:
+    ///
+    /// - A flush that met wireup or a full lane, and is to resume on the next progress. Any progress
+    ///   that finds work can schedule that, so this waits for a lull.
+    /// - The keepalive's cursor, if the endpoint is still connecting. It moves every 32nd progress.
+    fn let_ucx_move_on(&self) {
+        let at_least = if self.was_open.get() { 0 } else { 40 };
+        let mut idle_in_a_row = 0;
+        for count in 0..at_least + 32 {
+            idle_in_a_row = if self.core().progress_ucx() { 0 } else { idle_in_a_row + 1 };
+            if count >= at_least && idle_in_a_row >= 3 {
+                break;
+            }
+        }
+    }
+
     /// Lets go of all that refers to UCX's endpoint, and returns its handle.
     pub(super) fn forget_handle(&self) -> sys::ucp_ep_h {
         self.stream.borrow_mut().release_checkpoints(self.core());
         if self.stream.borrow().is_open {
-            decrement(&self.core().extension::<Table>().streams);
+            self.core().extension::<Table>().remove_stream_reader();
         }
-        watch::announce(self);
         self.phase.set(Phase::Releasing);
         self.handle.replace(std::ptr::null_mut())
     }
