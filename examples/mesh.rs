@@ -79,7 +79,8 @@ fn node(id: u64, options: &Options) -> Result<()> {
 
     // Peers must stay until all have counted.
     let events = Vec::from_iter(std::iter::from_fn(|| mesh.try_next_event()));
-    let connections = events.iter().filter(|event| matches!(event, Event::Connected { .. })).count();
+    let connections =
+        events.iter().filter(|event| matches!(event, Event::Connected { .. })).count();
     println!("{connections} {}", mesh.dials());
     orders.next();
     mesh.close().wait()?;
@@ -148,7 +149,11 @@ fn launch(options: &Options) -> Result<()> {
     }
 
     let directions = peers * (peers - 1);
-    println!("peers={peers} dials={dials} connections={} messages={}", ends / 2, directions * messages);
+    println!(
+        "peers={peers} dials={dials} connections={} messages={}",
+        ends / 2,
+        directions * messages
+    );
     if ends != directions {
         return Err("some pair did not have exactly one connection".into());
     }

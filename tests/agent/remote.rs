@@ -121,7 +121,9 @@ pub fn obey(agent: &Agent, setup: Setup, test: &mut Channel) -> String {
             "checksum" => json!(crc32fast::hash(&contents(&memory[&number(1)]))),
             "metadata" => json!(hex(&setup.metadata(agent))),
             "load" => json!(agent.load_remote_md(&unhex(&request[1])).unwrap()),
-            "invalidate" => json!(agent.invalidate_remote_md(request[1].as_str().unwrap()).unwrap()),
+            "invalidate" => {
+                json!(agent.invalidate_remote_md(request[1].as_str().unwrap()).unwrap())
+            }
             "notify" => {
                 let name = request[1].as_str().unwrap();
                 json!(agent.send_notification(name, &unhex(&request[2])).unwrap())

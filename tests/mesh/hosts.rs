@@ -24,7 +24,8 @@ impl Node {
     fn start(role: &str, settings: &MeshBuilder, parent: &mut Channel) -> Result<Node> {
         let (id, ip) = role.split_once(' ').unwrap();
         let (id, context) = (id.parse().unwrap(), Context::new()?);
-        let mesh = settings.listen(&context.worker_builder().client_id(id).build_shared()?, (ip, 0))?;
+        let mesh =
+            settings.listen(&context.worker_builder().client_id(id).build_shared()?, (ip, 0))?;
         let region = context.expose(IN_FLIGHT * LARGEST)?;
         parent.send(mesh.local_addr().to_string().as_bytes());
         parent.send(&region.descriptor().to_bytes());
@@ -66,10 +67,16 @@ fn block(seed: u64, slot: usize, len: usize) -> Vec<u8> {
 }
 
 /// Writes 16 blocks at once, and reads them back at once. Every operation must end within `limit`.
-fn write_and_read(remote: &RemoteRegion<Shared>, seed: u64, len: usize, limit: Duration) -> Result<()> {
+fn write_and_read(
+    remote: &RemoteRegion<Shared>,
+    seed: u64,
+    len: usize,
+    limit: Duration,
+) -> Result<()> {
     const LATE: &str = "an operation neither succeeded nor failed in time";
     let slots = || 0..IN_FLIGHT;
-    let puts = Vec::from_iter(slots().map(|slot| remote.put(slot * LARGEST, block(seed, slot, len))));
+    let puts =
+        Vec::from_iter(slots().map(|slot| remote.put(slot * LARGEST, block(seed, slot, len))));
     let flush = remote.endpoint().flush();
     let puts = Vec::from_iter(puts.into_iter().map(|put| put.wait_timeout(limit).expect(LATE)));
     flush.wait_timeout(limit).expect(LATE)?;
@@ -107,7 +114,9 @@ fn obey(role: &str, parent: &mut Channel) -> Result<()> {
             "verify" => {
                 assert!(mesh.recv().wait()?.data() == pattern(peer, 4 << 20));
                 for slot in 0..IN_FLIGHT {
-                    assert!(region.read_vec(slot * LARGEST, LARGEST)? == block(peer, slot, LARGEST));
+                    assert!(
+                        region.read_vec(slot * LARGEST, LARGEST)? == block(peer, slot, LARGEST)
+                    );
                 }
                 mesh.dials().to_string()
             }
@@ -149,13 +158,17 @@ fn cases(rails_differ: bool) -> [([Shape; 2], usize); 4] {
 /// Runs verified traffic both ways, and checks that no lane, socket or descriptor is spare.
 fn run_case(shapes: [Shape; 2], lanes: usize, one_device: bool) -> Result<(), String> {
     let hosts = Hosts::new(3);
-    let mut nodes = [(&hosts.a, SERVER, shapes[0]), (&hosts.b, CLIENT, shapes[1])].map(|(host, id, shape)| {
-        let names = ["UCX_MAX_RNDV_RAILS", "UCX_MAX_EAGER_RAILS", "UCX_MAX_RMA_RAILS"];
-        let names = &names[..if cfg!(ucx_1_20) { 3 } else { 2 }];
-        let rails = shape.rails.iter().flat_map(|rails| names.iter().map(|&name| (name, rails.to_string())));
-        let cure = one_device.then(|| ("UCX_CM_USE_ALL_DEVICES", "n".to_owned()));
-        start(host, id, shape.devices, &Vec::from_iter(rails.chain(cure)))
-    });
+    let mut nodes =
+        [(&hosts.a, SERVER, shapes[0]), (&hosts.b, CLIENT, shapes[1])].map(|(host, id, shape)| {
+            let names = ["UCX_MAX_RNDV_RAILS", "UCX_MAX_EAGER_RAILS", "UCX_MAX_RMA_RAILS"];
+            let names = &names[..if cfg!(ucx_1_20) { 3 } else { 2 }];
+            let rails = shape
+                .rails
+                .iter()
+                .flat_map(|rails| names.iter().map(|&name| (name, rails.to_string())));
+            let cure = one_device.then(|| ("UCX_CM_USE_ALL_DEVICES", "n".to_owned()));
+            start(host, id, shape.devices, &Vec::from_iter(rails.chain(cure)))
+        });
     acquaint(&mut nodes)?;
     let [server, client] = &mut nodes;
     let unconnected = [order(server, "descriptors")?, order(client, "descriptors")?];
@@ -170,9 +183,14 @@ fn run_case(shapes: [Shape; 2], lanes: usize, one_device: bool) -> Result<(), St
         let carried = hosts.a.bytes_sent(rail) + hosts.b.bytes_sent(rail);
         assert_eq!(carried > 256 << 10, is_lane, "{shapes:?}: rail{rail} carried {carried} bytes");
         for host in [&hosts.a, &hosts.b] {
-            let sockets = host.connections().iter().filter(|c| *c.0.ip() == host.address(rail)).count();
+            let sockets =
+                host.connections().iter().filter(|c| *c.0.ip() == host.address(rail)).count();
             // Rail 0 also has the connection manager's socket.
-            assert_eq!(sockets, usize::from(is_lane) + usize::from(rail == 0), "{shapes:?}: rail{rail}");
+            assert_eq!(
+                sockets,
+                usize::from(is_lane) + usize::from(rail == 0),
+                "{shapes:?}: rail{rail}"
+            );
         }
     }
 
@@ -187,7 +205,9 @@ fn run_case(shapes: [Shape; 2], lanes: usize, one_device: bool) -> Result<(), St
 fn hosts_with_different_numbers_of_devices_leave_nothing_unused() {
     let _deadline = deadline(120);
     if !was_node() {
-        cases(false).into_iter().for_each(|(shapes, lanes)| run_case(shapes, lanes, false).unwrap());
+        cases(false)
+            .into_iter()
+            .for_each(|(shapes, lanes)| run_case(shapes, lanes, false).unwrap());
     }
 }
 
@@ -230,7 +250,8 @@ fn keep_trying(role: &str, parent: &mut Channel) {
         .backoff(millis(10), millis(50));
     // The mesh's own deadlines, and a margin for a busy machine. TCP's would take minutes.
     let limit = Duration::from_secs(8);
-    let Node { mesh, region: _region, peer, peers_region } = Node::start(role, &settings, parent).unwrap();
+    let Node { mesh, region: _region, peer, peers_region } =
+        Node::start(role, &settings, parent).unwrap();
     let (mut latest, mut awaited) = (None, None);
     for round in 0.. {
         let send = mesh.send(peer, numbered(round, 100_000));
@@ -239,7 +260,10 @@ fn keep_trying(role: &str, parent: &mut Channel) {
             write_and_read(&endpoint.attach(&peers_region)?, round, 512 << (round % 11), limit)
         });
         let sent = send.wait_timeout(limit).expect("it ends in time").map_err(|failed| {
-            assert!([ErrorKind::PeerLost, ErrorKind::TimedOut].contains(&failed.kind()), "{failed:?}");
+            assert!(
+                [ErrorKind::PeerLost, ErrorKind::TimedOut].contains(&failed.kind()),
+                "{failed:?}"
+            );
             let kind = failed.kind();
             assert_eq!(number_of(&failed.into_buffer()), round);
             kind

@@ -23,7 +23,11 @@ fn a_node_needs_a_client_id_failure_detection_and_sane_settings() {
 
     let blind = context.error_mode(ErrorMode::None).build().unwrap();
     let blind = blind.worker_builder().client_id(1).build().unwrap();
-    assert_error(&Mesh::listen(&blind, ANY_PORT).unwrap_err(), ErrorKind::Config, "ErrorMode::Peer");
+    assert_error(
+        &Mesh::listen(&blind, ANY_PORT).unwrap_err(),
+        ErrorKind::Config,
+        "ErrorMode::Peer",
+    );
 
     let worker = worker(1).build().unwrap();
     for (settings, words) in [
@@ -42,7 +46,8 @@ fn settings_may_be_as_large_as_their_types() {
     let _deadline = deadline(60);
     let never = Duration::MAX;
     let settings = Mesh::builder().window(usize::MAX).send_limit(usize::MAX).backoff(never, never);
-    let (one, two) = pair(&settings.send_timeout(never).connect_timeout(never).silence_timeout(never));
+    let (one, two) =
+        pair(&settings.send_timeout(never).connect_timeout(never).silence_timeout(never));
     one.send(2, "hello").wait_timeout(never).unwrap().unwrap();
     drop(two);
     expect_connected(&one, 2);
@@ -55,7 +60,10 @@ fn a_caller_without_a_client_id_is_rejected_and_reported() {
     let _deadline = deadline(60);
     let mesh = shared_node(1, &Mesh::builder());
     let anonymous = mesh.worker().context().worker().unwrap();
-    assert_eq!(anonymous.connect(mesh.local_addr()).wait().unwrap_err().kind(), ErrorKind::Rejected);
+    assert_eq!(
+        anonymous.connect(mesh.local_addr()).wait().unwrap_err().kind(),
+        ErrorKind::Rejected
+    );
     expect_rejected(&mesh, ErrorKind::Config, "no client id");
 }
 
@@ -97,7 +105,11 @@ fn an_address_that_leads_to_another_node_delivers_nothing() {
     let _deadline = deadline(60);
     let (one, three) = (shared_node(1, &Mesh::builder()), shared_node(3, &Mesh::builder()));
     one.add_peer(2, three.local_addr()).unwrap();
-    assert_error(one.send(2, "hi").wait().unwrap_err().error(), ErrorKind::Config, "leads to node 3");
+    assert_error(
+        one.send(2, "hi").wait().unwrap_err().error(),
+        ErrorKind::Config,
+        "leads to node 3",
+    );
     expect_rejected(&three, ErrorKind::Config, "node 1 has this address");
     assert!(three.try_recv().is_none());
 }
@@ -128,7 +140,9 @@ fn a_caller_that_speaks_another_format_is_told_and_reported() {
     let stranger = worker(2).build().unwrap();
     let inbox = stranger.am_inbox(7).unwrap();
     let data_before_hello = [&[1, 5][..], &[0; 16]].concat();
-    for (header, words) in [(&[2; 18][..], "format 2 instead of 1"), (&[1, 1, 1], "not a mesh frame")] {
+    for (header, words) in
+        [(&[2; 18][..], "format 2 instead of 1"), (&[1, 1, 1], "not a mesh frame")]
+    {
         let endpoint = stranger.connect(mesh.local_addr()).wait().unwrap();
         for header in [header, &data_before_hello] {
             drop(endpoint.am_send(AmEnvelope::new(7).header(header).reply(true), "body"));

@@ -173,7 +173,10 @@ fn closing_delivers_what_was_sent_and_frees_the_port() {
     one.close().wait().unwrap();
     one.close().wait().unwrap();
 
-    assert_eq!(Vec::from_iter((0..100).map(|_| number_of(two.try_recv().unwrap().data()))), Vec::from_iter(0..100));
+    assert_eq!(
+        Vec::from_iter((0..100).map(|_| number_of(two.try_recv().unwrap().data()))),
+        Vec::from_iter(0..100)
+    );
     expect_connected(&two, 1);
     assert_error(&expect_lost(&two, 1), ErrorKind::Closed, "node 1 has disconnected");
 
@@ -234,7 +237,8 @@ fn a_waker_that_panics_does_not_end_the_node() {
 #[test]
 fn unread_events_are_bounded_and_counted() {
     let _deadline = deadline(60);
-    let mesh = shared_node(1, &Mesh::builder().backoff(Duration::from_nanos(1), Duration::from_nanos(1)));
+    let mesh =
+        shared_node(1, &Mesh::builder().backoff(Duration::from_nanos(1), Duration::from_nanos(1)));
     // An address of the wrong IP version fails at once.
     mesh.add_peer(2, "[::1]:1").unwrap();
     for _ in 0..1100 {

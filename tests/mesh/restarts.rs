@@ -57,7 +57,8 @@ impl Node {
         }
         self.mesh.worker().sleep(millis(20)).wait();
         while let Some(message) = self.mesh.try_recv() {
-            let (record, number) = (self.peers.get_mut(&message.sender()).unwrap(), number_of(message.data()));
+            let (record, number) =
+                (self.peers.get_mut(&message.sender()).unwrap(), number_of(message.data()));
             let run = record.received.entry(message.incarnation()).or_insert(number..number);
             // A send that failed on the last incarnation's connection leaves no gap in this one's.
             assert_eq!(number, run.end, "from node {}", message.sender());
@@ -99,7 +100,8 @@ fn run_node(role: &str, parent: &mut Channel) {
         mesh.add_peer(peer, address).unwrap();
     }
     let others = (1..=NODES).filter(|&peer| peer != id);
-    let mut node = Node { mesh, turns: 0, peers: others.map(|peer| (peer, Record::default())).collect() };
+    let mut node =
+        Node { mesh, turns: 0, peers: others.map(|peer| (peer, Record::default())).collect() };
     let mut is_sending = true;
     loop {
         node.run(is_sending);
@@ -192,7 +194,10 @@ fn one_of_eight_is_killed_fifty_times_under_traffic() {
     for (early, late) in usage[0].iter().zip(&usage[1]) {
         assert!(late.descriptors <= early.descriptors + 2, "{early:?} grew to {late:?}");
         assert!(late.mappings <= early.mappings + 10, "{early:?} grew to {late:?}");
-        assert!(late.resident_bytes <= early.resident_bytes + (8 << 20), "{early:?} grew to {late:?}");
+        assert!(
+            late.resident_bytes <= early.resident_bytes + (8 << 20),
+            "{early:?} grew to {late:?}"
+        );
     }
 }
 

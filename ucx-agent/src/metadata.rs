@@ -7,7 +7,8 @@ use crate::memory::LocalRegions;
 use crate::ranges::Extent;
 use crate::wire::list::mem_type_code;
 use crate::wire::{
-    AgentExtension, Connection, EXTENSION_BACKEND, Metadata, RegionExtension, Section, UCX_BACKEND, without_empty_domains,
+    AgentExtension, Connection, EXTENSION_BACKEND, Metadata, RegionExtension, Section, UCX_BACKEND,
+    without_empty_domains,
 };
 
 fn key_for_nixl(key: &[u8]) -> Vec<u8> {

@@ -46,7 +46,9 @@ pub use pending::Pending;
 use self::mailbox::{Command, Mailbox};
 use self::outgoing::Outgoing;
 use self::queue::{Queue, Reply};
-use crate::{Buffer, BufferError, Endpoint, Error, ErrorKind, Local, Result, Task, Threading, Worker};
+use crate::{
+    Buffer, BufferError, Endpoint, Error, ErrorKind, Local, Result, Task, Threading, Worker,
+};
 
 /// A node of a mesh. A `Mesh<Shared>` is `Send + Sync`, and so are its futures.
 ///
@@ -105,7 +107,8 @@ impl<M: Threading> Mesh<M> {
         if peer == 0 {
             return Err(invalid("no node has the id 0: ids start at 1".to_owned()));
         }
-        let addresses = address.to_socket_addrs().map(Vec::from_iter).ok().filter(|a| !a.is_empty());
+        let addresses =
+            address.to_socket_addrs().map(Vec::from_iter).ok().filter(|a| !a.is_empty());
         let addresses = addresses.ok_or_else(|| {
             invalid(format!("the address of node {peer} cannot be resolved: give HOST:PORT"))
         })?;

@@ -62,9 +62,9 @@ impl<T, M: Threading> Pending<T, M> {
     /// Blocks until there is a result or `timeout` passes. The call is still under way then, and
     /// the error hands it back.
     pub fn wait_timeout(mut self, timeout: Duration) -> Result<T, TimedOut<Self>> {
-        let result = self.take(None).or_else(|| {
-            self.mesh.worker().clone().block_on_timeout(&mut self, timeout).ok()
-        });
+        let result = self
+            .take(None)
+            .or_else(|| self.mesh.worker().clone().block_on_timeout(&mut self, timeout).ok());
         result.ok_or_else(|| self.timed_out(timeout))
     }
 

@@ -35,9 +35,10 @@ impl Explain<'_> {
                 let kind = if is_closed { ErrorKind::Closed } else { ErrorKind::PeerLost };
                 (kind, format!("lost node {peer}: {}", self.detail_or("UCX failed")))
             }
-            Cause::Unusable => {
-                (ErrorKind::Config, format!("cannot dial node {peer}: {}", self.detail_or("bad address")))
-            }
+            Cause::Unusable => (
+                ErrorKind::Config,
+                format!("cannot dial node {peer}: {}", self.detail_or("bad address")),
+            ),
             Cause::Garbled => (ErrorKind::InvalidData, self.garbled()),
             Cause::Overdue => (
                 ErrorKind::TimedOut,
@@ -55,7 +56,9 @@ impl Explain<'_> {
             ),
             Cause::Stalled => (
                 ErrorKind::PeerLost,
-                format!("lost node {peer}, which did not acknowledge a message within {send_timeout:?}"),
+                format!(
+                    "lost node {peer}, which did not acknowledge a message within {send_timeout:?}"
+                ),
             ),
             Cause::Expired => (
                 ErrorKind::TimedOut,
@@ -68,11 +71,16 @@ impl Explain<'_> {
                 ErrorKind::PeerLost,
                 format!("lost node {peer}, which has restarted or dialled again"),
             ),
-            Cause::Disconnected => (ErrorKind::Closed, format!("this node disconnected from node {peer}")),
-            Cause::Bye(Reason::Leaving) => (ErrorKind::Closed, format!("node {peer} has disconnected")),
-            Cause::Bye(Reason::AlreadyConnected) => {
-                (ErrorKind::Rejected, format!("node {peer} still has an earlier connection to this node"))
+            Cause::Disconnected => {
+                (ErrorKind::Closed, format!("this node disconnected from node {peer}"))
             }
+            Cause::Bye(Reason::Leaving) => {
+                (ErrorKind::Closed, format!("node {peer} has disconnected"))
+            }
+            Cause::Bye(Reason::AlreadyConnected) => (
+                ErrorKind::Rejected,
+                format!("node {peer} still has an earlier connection to this node"),
+            ),
             Cause::Bye(Reason::DuplicateId) => (
                 ErrorKind::InUse,
                 format!("node {peer} is connected to another live node with the id {id}: {OWN_ID}"),
@@ -86,11 +94,14 @@ impl Explain<'_> {
             ),
             Cause::Bye(Reason::WrongNode { id: found }) => (
                 ErrorKind::Config,
-                format!("the address of node {peer} leads to node {found}: correct it with Mesh::add_peer"),
+                format!(
+                    "the address of node {peer} leads to node {found}: correct it with Mesh::add_peer"
+                ),
             ),
-            Cause::Bye(Reason::Garbled) => {
-                (ErrorKind::InvalidData, format!("node {peer} does not understand this node: {SAME_RELEASE}"))
-            }
+            Cause::Bye(Reason::Garbled) => (
+                ErrorKind::InvalidData,
+                format!("node {peer} does not understand this node: {SAME_RELEASE}"),
+            ),
         };
         Error::new(kind, message)
     }
@@ -99,10 +110,13 @@ impl Explain<'_> {
     pub fn failed_dial(&self, cause: Cause, context: &Context) -> Error {
         use ErrorKind::{PeerLost, TimedOut, Unreachable};
         let error = match self.detail.filter(|_| cause == Cause::Transport) {
-            Some(error) => Error::new(error.kind(), format!("dialling node {}: {error}", self.peer)),
+            Some(error) => {
+                Error::new(error.kind(), format!("dialling node {}: {error}", self.peer))
+            }
             None => self.loss(cause),
         };
-        if !matches!(error.kind(), PeerLost | TimedOut | Unreachable) || !lanes_must_match(context) {
+        if !matches!(error.kind(), PeerLost | TimedOut | Unreachable) || !lanes_must_match(context)
+        {
             return error;
         }
         let message = format!(
@@ -118,12 +132,16 @@ impl Explain<'_> {
     pub fn never_connected(&self, last_attempt: Option<&Error>) -> Error {
         let why = last_attempt.map_or("nothing has answered yet".to_owned(), Error::to_string);
         let (peer, waited) = (self.peer, self.settings.send_timeout);
-        Error::new(ErrorKind::TimedOut, format!("no connection to node {peer} within {waited:?}: {why}"))
+        Error::new(
+            ErrorKind::TimedOut,
+            format!("no connection to node {peer} within {waited:?}: {why}"),
+        )
     }
 
     pub fn no_address(&self) -> Error {
         let peer = self.peer;
-        let message = format!("node {peer} is not connected and has no address: call Mesh::add_peer");
+        let message =
+            format!("node {peer} is not connected and has no address: call Mesh::add_peer");
         Error::new(ErrorKind::Unreachable, message)
     }
 
@@ -134,7 +152,9 @@ impl Explain<'_> {
             Reason::Garbled => (ErrorKind::InvalidData, self.garbled()),
             Reason::WrongNode { .. } if peer != id => (
                 ErrorKind::Config,
-                format!("node {peer} has this address for a node other than {id}: correct it there"),
+                format!(
+                    "node {peer} has this address for a node other than {id}: correct it there"
+                ),
             ),
             _ => (ErrorKind::InUse, format!("another live node has its id {peer}: {OWN_ID}")),
         };

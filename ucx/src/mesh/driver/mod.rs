@@ -91,7 +91,8 @@ impl<M: Threading> Driver<M> {
     /// which kind this is spares every generic user a bound.
     pub fn spawn(self) -> Task<M> {
         const SEALED: &str = "a worker is local or shared";
-        let task: Box<dyn Any> = match (Box::new(self) as Box<dyn Any>).downcast::<Driver<Local>>() {
+        let task: Box<dyn Any> = match (Box::new(self) as Box<dyn Any>).downcast::<Driver<Local>>()
+        {
             Ok(local) => Box::new(local.wires.worker().clone().spawn(local)),
             Err(other) => {
                 let shared = other.downcast::<Driver<Shared>>().expect(SEALED);
@@ -200,7 +201,10 @@ impl<M: Threading> Driver<M> {
             Timer::Endpoint(peer, ticket) => {
                 let error = self.never_connected(peer);
                 let waiters = &mut self.peer(peer).endpoint_waiters;
-                waiters.remove(&ticket).into_iter().for_each(|reply| reply.give(Err(error.clone())));
+                waiters
+                    .remove(&ticket)
+                    .into_iter()
+                    .for_each(|reply| reply.give(Err(error.clone())));
                 let is_wanted = !waiters.is_empty();
                 self.feed(peer, Input::Wanted(is_wanted), None);
             }
@@ -303,7 +307,8 @@ impl<M: Threading> Driver<M> {
         }
         // The end of an open connection is reported as a loss instead.
         if self.peer(peer).connection.is_none() {
-            let error = self.explain(peer, detail).failed_dial(cause, self.wires.worker().context());
+            let error =
+                self.explain(peer, detail).failed_dial(cause, self.wires.worker().context());
             self.mailbox.report(Event::DialFailed { peer, error: error.clone() });
             if cause.is_final() {
                 self.answer_waiters(peer, Err(error.clone()));

@@ -31,7 +31,11 @@ impl<M: Threading> Sends<M> {
     }
 
     /// Hands a held message to UCX, and returns the error if that refuses it at once.
-    pub fn post(&mut self, ticket: Ticket, post: impl FnOnce(Outgoing) -> Posted<M>) -> Option<Error> {
+    pub fn post(
+        &mut self,
+        ticket: Ticket,
+        post: impl FnOnce(Outgoing) -> Posted<M>,
+    ) -> Option<Error> {
         let mut request = post(self.with_us.remove(&ticket)?);
         if !request.is_finished() {
             self.with_ucx.insert(ticket, request);

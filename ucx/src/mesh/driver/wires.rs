@@ -167,7 +167,12 @@ impl<M: Threading> Wires<M> {
     }
 
     /// `link` must be one that its machine has chosen.
-    pub fn post(&self, link: Link, sequence: u64, message: Outgoing) -> Request<Transfer<Outgoing>, M> {
+    pub fn post(
+        &self,
+        link: Link,
+        sequence: u64,
+        message: Outgoing,
+    ) -> Request<Transfer<Outgoing>, M> {
         let endpoint = self.endpoint(link).expect("a chosen link has an endpoint");
         endpoint.am_send(self.envelope(&Frame::Data { sequence }.encode()), message)
     }
@@ -290,7 +295,11 @@ impl<M: Threading> Wires<M> {
                 {
                     let sequence = *sequence;
                     open.arriving.pop_front();
-                    self.news.push_back(News::Input(wire.peer, data(link, sequence, result?), None));
+                    self.news.push_back(News::Input(
+                        wire.peer,
+                        data(link, sequence, result?),
+                        None,
+                    ));
                 }
                 let error = open.closed.as_mut().and_then(|closed| poll(closed, &wire.waker));
                 error.inspect(|_| open.closed = None).map_or(Ok(()), Err)
@@ -312,7 +321,8 @@ impl<M: Threading> Wires<M> {
         let Ok(Frame::Data { sequence }) = frame else { return self.hear(link, frame) };
         if let Some(bytes) = message.data() {
             self.tell(link, data(link, sequence, bytes.to_vec()), None);
-        } else if let Some(Wire { stage: Stage::Open(open), waker, .. }) = self.wires.get_mut(&link) {
+        } else if let Some(Wire { stage: Stage::Open(open), waker, .. }) = self.wires.get_mut(&link)
+        {
             open.arriving.push_back((sequence, message.recv_vec()));
             waker.wake_by_ref();
         }
@@ -322,7 +332,11 @@ impl<M: Threading> Wires<M> {
         match frame {
             Ok(frame) => self.tell(link, Input::Frame(link, frame), None),
             Err(what) => {
-                self.fail(link, Cause::Garbled, Error::new(ErrorKind::InvalidData, what.to_string()));
+                self.fail(
+                    link,
+                    Cause::Garbled,
+                    Error::new(ErrorKind::InvalidData, what.to_string()),
+                );
             }
         }
     }

@@ -231,9 +231,7 @@ impl World {
     /// Takes the lowest number that nothing refers to, which keeps the states finite.
     fn dial(&mut self, me: usize) -> Link {
         let is_used = |link: Link| {
-            let is_probe = |sent: &(Frame, _)| {
-                matches!(sent.0, Frame::Ping { nonce } | Frame::Pong { nonce } if nonce == link)
-            };
+            let is_probe = |sent: &(Frame, _)| matches!(sent.0, Frame::Ping { nonce } | Frame::Pong { nonce } if nonce == link);
             let mut connections = self.connections.iter();
             connections.any(|c| c.link == link || c.inbound.iter().flatten().any(is_probe))
         };
@@ -335,7 +333,9 @@ impl World {
             assert_eq!(node.connected, Some((connection.link, self.nodes[1 - me].incarnation)));
             assert!(self.disturbed || self.delivered[me] + 1 == 1 << scenario.sends[me]);
         }
-        seen.insert(["the lower id's dial stays", "the higher id's dial stays"][connection.dialler]);
+        seen.insert(
+            ["the lower id's dial stays", "the higher id's dial stays"][connection.dialler],
+        );
     }
 
     fn fingerprint(&self) -> u64 {
@@ -400,12 +400,15 @@ fn explore(scenario: Scenario, expected: &[&str]) {
         }
     }
     assert!(can_end.iter().all(|&can| can), "some states go round for ever");
-    for expected in expected.iter().chain(&["the lower id's dial stays", "the higher id's dial stays"]) {
+    for expected in
+        expected.iter().chain(&["the lower id's dial stays", "the higher id's dial stays"])
+    {
         assert!(seen.contains(expected), "never seen: {expected}");
     }
 }
 
-const CALM: Scenario = Scenario { sends: [3, 3], window: 2, restart: None, notices: true, timeouts: 0 };
+const CALM: Scenario =
+    Scenario { sends: [3, 3], window: 2, restart: None, notices: true, timeouts: 0 };
 
 #[test]
 fn one_connection_remains_and_messages_arrive_once_in_order() {

@@ -119,7 +119,10 @@ impl Cause {
     /// Whether dialling again cannot help until someone changes the set-up.
     pub fn is_final(self) -> bool {
         use Reason::{DuplicateId, Garbled, WrongNode};
-        matches!(self, Cause::Unusable | Cause::Garbled | Cause::Bye(DuplicateId | Garbled | WrongNode { .. }))
+        matches!(
+            self,
+            Cause::Unusable | Cause::Garbled | Cause::Bye(DuplicateId | Garbled | WrongNode { .. })
+        )
     }
 }
 
