@@ -158,8 +158,8 @@ static void run(struct command command, uint64_t remote, ucp_rkey_h key)
             finish(ucp_stream_recv_nbx(peer, buffer, size, &length,
                                        &(ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                                               .flags = UCP_STREAM_RECV_FLAG_WAITALL}));
+            finish(ucp_stream_send_nbx(peer, buffer, size, &plain));
         }
-        finish(ucp_stream_send_nbx(peer, buffer, size, &plain));
         break;
     case 'g':
         finish(ucp_get_nbx(peer, buffer, size, remote, key, &plain));

@@ -184,7 +184,7 @@ fn check_name(name: &str) -> Result<()> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let known: HashSet<&str> = words.filter_map(|word| word.strip_prefix("UCX_")).collect();
     // This one name covers the connection managers of TCP and RDMA, though UCX lists only theirs.
-    if known.contains(name) || name == "CM_REUSEADDR" {
+    if !name.is_empty() && known.contains(name) || name == "CM_REUSEADDR" {
         return Ok(());
     }
     let cure = match name.strip_prefix("UCX_") {

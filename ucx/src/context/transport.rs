@@ -296,6 +296,11 @@ pub(super) fn explain_failure(settings: &Settings, error: Error) -> Error {
         return error;
     }
     let blame = check_names(settings, &[]).and_then(|()| match settings.chosen("TLS") {
+        _ if settings.chosen("TCP_AF_PRIO").is_some_and(|order| order == "inet6") => {
+            let (version, cure) = (crate::Version::loaded(), "use IPv4, or UCX 1.22");
+            let message = format!("UCX {version} can use none of the allowed devices with IPv6: {cure}");
+            Err(Error::new(ErrorKind::Config, message))
+        }
         Some(value) => {
             no_such_transport(&value, "no transport that works with the allowed devices")
         }

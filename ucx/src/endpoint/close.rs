@@ -135,7 +135,11 @@ impl EndpointState {
         let returned = post(&mut Params::send(self.core().slots.next()));
         if sys::UCS_PTR_IS_ERR(returned) {
             self.step_failed(&Error::from_status(sys::UCS_PTR_RAW_STATUS(returned), ""));
-        } else if let Ok(Started::Done(_)) = self.started(returned, Role::Step) {
+        } else if let Ok(Started::Pending(slot)) = self.started(returned, Role::Step) {
+            if self.phase.get() == Phase::Releasing {
+                slot.hold_close(returned);
+            }
+        } else {
             self.core().schedule(self.clone());
         }
     }

@@ -122,6 +122,9 @@ impl<M: Threading> RemoteRegion<M> {
         // UCX has the two swaps only in their fetching form.
         if fetch || matches!(operation, Atomic::Swap(_) | Atomic::CompareAndSwap { .. }) {
             params.set_reply_buffer(reply_word.cast());
+        } else {
+            // Otherwise UCX reports a queued operation as done, while it still needs the key.
+            params.always_call_back();
         }
         key.endpoint.ledger.count_write();
         // SAFETY: the endpoint is open, and the word is aligned and within the key. The slot's

@@ -91,6 +91,10 @@ impl<M: Threading> Endpoint<M> {
         self.worker().post(layout, payload, |core, layout| {
             let state = self.inner.get(core);
             let endpoint = state.ready_for(Features::STREAM)?;
+            // An empty send fails an assertion in a receiver on UCX 1.13.
+            if layout.len() == 0 {
+                return Ok(Started::Done(Outcome::default()));
+            }
             let mut params = Params::send(core.slots.next());
             let (start, count) = layout.describe(core, &mut params)?;
             state.sent_messages.set(true);

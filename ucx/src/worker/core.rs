@@ -295,6 +295,7 @@ impl Core {
         if self.profile.error_mode == ErrorMode::None {
             self.slots.leak_parked();
         }
+        self.slots.give_up_closes();
         self.tasks.close();
         // SAFETY: listeners, keys, messages and requests keep a handle, so none is left.
         unsafe { sys::ucp_worker_destroy(self.handle.replace(ptr::null_mut())) };

@@ -52,7 +52,8 @@ pub(crate) struct Slot {
     is_transfer: Cell<bool>,
     status: Cell<sys::ucs_status_t>,
     outcome: Cell<Outcome>,
-    /// UCX's request, valid while `remaining` is above 0. Only receives keep it, for cancelling.
+    /// UCX's request, valid while `remaining` is above 0. Receives keep it for cancelling,
+    /// and closes for [`Slots::give_up_closes`].
     request: Cell<*mut c_void>,
     error: Cell<Option<Error>>,
     waker: Cell<Option<Waker>>,
@@ -226,6 +227,17 @@ impl Slots {
             .for_each(|waker| core.wake_later(waker));
     }
 
+    /// UCX asserts that nobody waits for a close when it destroys the worker.
+    pub(super) fn give_up_closes(&self) {
+        for slot in self.all.borrow().iter().filter(|slot| slot.is_transfer.get()) {
+            let request = slot.request.replace(ptr::null_mut());
+            if slot.remaining.get() > 0 && !request.is_null() {
+                // SAFETY: the request is pending, and freeing it suppresses its callback.
+                unsafe { sys::ucp_request_free(request) };
+            }
+        }
+    }
+
     pub(super) fn leak_parked(&self) {
         self.all.borrow().iter().for_each(|slot| std::mem::forget(slot.parked.take()));
     }
@@ -282,6 +294,11 @@ impl SlotRef {
         let start = scratch.as_mut_ptr();
         self.scratch.set(scratch);
         start
+    }
+
+    /// Notes UCX's request for the close that has this slot.
+    pub(crate) fn hold_close(self, request: *mut c_void) {
+        self.request.set(request);
     }
 
     pub(crate) fn observe(self, observer: Rc<dyn Observer>, note: u64) {
