@@ -27,6 +27,11 @@ need_wheels() {
         echo "$*" >"$dir/.installed"
 }
 
+# need_nixl: installs NIXL's Python package, and sets TEST_NIXL_DIR.
+need_nixl() {
+    need_wheels nixl --no-deps nixl-cu12==1.5.1 numpy && export TEST_NIXL_DIR=$TOOLS/nixl
+}
+
 # use_ucx BUILD: sets the environment, and the array CARGO_FLAGS, for one UCX build:
 # vendored, system, or the version of one of NVIDIA's wheels.
 use_ucx() {

@@ -2,5 +2,4 @@
 # The agent's tests run against NIXL and etcd. Each test that needs etcd starts its own.
 
 command -v etcd >/dev/null || need_packages etcd-server
-need_wheels nixl --no-deps nixl-cu12==1.5.1 numpy
-export TEST_NIXL_DIR=$TOOLS/nixl
+need_nixl

@@ -24,6 +24,11 @@ const ROLE: &str = "TEST_PEER_ROLE";
 pub struct Channel(UnixStream);
 
 impl Channel {
+    /// In a process from [`Peer::start`], its end of the channel.
+    pub fn from_stdin() -> Channel {
+        Channel(io::stdin().as_fd().try_clone_to_owned().expect("stdin is open").into())
+    }
+
     /// Sends one message.
     pub fn send(&mut self, message: &[u8]) {
         let frame = [&message.len().to_le_bytes(), message].concat();
@@ -59,8 +64,7 @@ impl Channel {
 /// In a peer process, its role and the channel to the test. In the test itself, `None`.
 pub fn role() -> Option<(String, Channel)> {
     let role = env::var(ROLE).ok()?;
-    let socket = io::stdin().as_fd().try_clone_to_owned().expect("a peer's stdin is its channel");
-    Some((role, Channel(socket.into())))
+    Some((role, Channel::from_stdin()))
 }
 
 /// A peer process. It is killed when dropped, or when the thread that started it ends.
