@@ -43,8 +43,10 @@ impl Context {
         memory_type: MemoryType,
         owner: impl Any + Send + Sync,
     ) -> Result<Region> {
+        // The memory may come from a pool that another crate keeps in this context.
+        let pools = vec![self.raw().clone() as Keeper];
         // SAFETY: the caller's promise.
-        unsafe { self.expose_owned(bytes, memory_type, Box::new(owner), Vec::new()) }
+        unsafe { self.expose_owned(bytes, memory_type, Box::new(owner), pools) }
     }
 
     /// # Safety
@@ -55,7 +57,7 @@ impl Context {
         bytes: *mut [u8],
         memory_type: MemoryType,
         owner: Box<dyn Any + Send + Sync>,
-        pools: Vec<Arc<Pool>>,
+        pools: Vec<Keeper>,
     ) -> Result<Region> {
         // SAFETY: the backing drops the handle before the owner.
         let (handle, bytes) = unsafe {
@@ -90,11 +92,14 @@ struct Inner {
     context: Context,
 }
 
+/// Keeps the memory of dropped regions from going back to its allocator.
+type Keeper = Arc<dyn Any + Send + Sync>;
+
 enum Backing {
     /// The block is there until the drop.
     Pooled(Option<Block>, Arc<Pool>),
-    /// `pools` has the pool that the memory belongs to, if it is another context's.
-    Foreign { handle: MemoryHandle, _owner: Box<dyn Any + Send + Sync>, pools: Vec<Arc<Pool>> },
+    /// `pools` has what the memory may belong to.
+    Foreign { handle: MemoryHandle, _owner: Box<dyn Any + Send + Sync>, pools: Vec<Keeper> },
 }
 
 impl Drop for Backing {
@@ -107,7 +112,7 @@ impl Drop for Backing {
 
 /// Other contexts' pools, which this context's workers may write late.
 #[derive(Default)]
-struct GuestPools(Mutex<Vec<Arc<Pool>>>);
+struct GuestPools(Mutex<Vec<Keeper>>);
 
 impl Region {
     fn new(context: &Context, bytes: SharedBytes, key: Arc<[u8]>, backing: Backing) -> Region {
@@ -139,7 +144,7 @@ impl Region {
     /// Exposes the same memory through a second context too, under a descriptor of its own.
     pub fn expose_in(&self, context: &Context) -> Result<Region> {
         let pools = match &self.0.backing {
-            Backing::Pooled(_, pool) => vec![pool.clone()],
+            Backing::Pooled(_, pool) => vec![pool.clone() as Keeper],
             Backing::Foreign { pools, .. } => pools.clone(),
         };
         let guests = context.attachments().get_or_insert(GuestPools::default);
