@@ -31,6 +31,29 @@ fn buffers_are_zeroed_typed_and_bounded() {
 }
 
 #[test]
+fn a_buffer_is_freed_on_a_thread_without_a_cuda_context() {
+    on_simulator(|| {
+        let gpu = Gpu::new(0).unwrap();
+        for buffer in [gpu.alloc::<u8>(8).unwrap(), gpu.stream().alloc_zeros(8).unwrap().into()] {
+            std::thread::spawn(|| drop(buffer)).join().unwrap();
+        }
+        assert_eq!(cuda_sim::allocations(), 0);
+        gpu.stream().context().check_err().unwrap();
+    });
+}
+
+#[test]
+fn the_cuda_context_outlasts_its_handles_since_ucx_may_still_use_it() {
+    on_gpu(|| {
+        let context = cudarc::driver::CudaContext::new(0).unwrap();
+        drop(GpuBuffer::from(context.default_stream().alloc_zeros::<u8>(8).unwrap()));
+        let watched = std::sync::Arc::downgrade(&context);
+        drop(context);
+        assert!(watched.upgrade().is_some());
+    });
+}
+
+#[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs UCX 1.20 with its CUDA module")]
 fn a_region_is_read_and_written_within_its_bounds() {
     on_gpu(|| {
@@ -68,7 +91,9 @@ fn a_late_put_reaches_only_pooled_memory_which_the_last_context_frees() {
         assert_eq!(region.as_ptr(), address);
         assert!(region.read_vec(0, LEN - 1).unwrap() == vec![0; LEN - 1]);
 
-        let descriptor = region.expose_in(&second).unwrap().descriptor();
+        // The core's own call knows nothing of GPUs, and must keep the memory all the same.
+        let descriptor = ucx::Region::expose_in(&region, &second).unwrap().descriptor();
+        assert_eq!(region.expose_in(&second).unwrap().as_ptr(), address);
         let worker = second.worker().unwrap();
         let endpoint = worker.connect_worker(&worker.address().unwrap()).unwrap();
         let remote = endpoint.attach(&descriptor).unwrap();

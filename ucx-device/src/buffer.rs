@@ -61,9 +61,21 @@ impl Gpu {
 /// cudarc allocates from a pool where the GPU has one. UCX moves such memory between processes
 /// through staging copies, and that of [`Gpu::alloc`] directly.
 pub struct GpuBuffer<T = u8> {
+    /// It comes first, so that it is dropped before the slice.
+    gpu: BindOnDrop,
     slice: CudaSlice<T>,
     address: u64,
     memory_type: MemoryType,
+}
+
+/// cudarc frees a slice in whichever CUDA context is current. A progress thread, which drops the
+/// buffers of abandoned requests, has none.
+struct BindOnDrop(Gpu);
+
+impl Drop for BindOnDrop {
+    fn drop(&mut self) {
+        _ = self.0.bind();
+    }
 }
 
 impl<T> GpuBuffer<T> {
@@ -77,8 +89,8 @@ impl<T> GpuBuffer<T> {
         self.slice
     }
 
-    pub(crate) fn gpu(&self) -> Gpu {
-        Gpu::from(self.slice.stream().clone())
+    pub(crate) fn gpu(&self) -> &Gpu {
+        &self.gpu.0
     }
 
     fn bytes(&self) -> *mut [u8] {
@@ -98,9 +110,12 @@ impl<T: Pod + DeviceRepr> GpuBuffer<T> {
 
 impl<T: Pod> From<CudaSlice<T>> for GpuBuffer<T> {
     fn from(slice: CudaSlice<T>) -> Self {
+        let gpu = BindOnDrop(Gpu::from(slice.stream().clone()));
+        // cudarc records an event here, which on the default stream needs a current context.
+        _ = gpu.0.bind();
         let address = slice.device_ptr(slice.stream()).0;
         let memory_type = Place::of(address).map_or(MemoryType::Cuda, |place| place.memory_type);
-        GpuBuffer { slice, address, memory_type }
+        GpuBuffer { gpu, slice, address, memory_type }
     }
 }
 
@@ -125,6 +140,7 @@ unsafe impl<T: Pod> Buffer for GpuBuffer<T> {
     }
 
     fn prepare(&self) -> Result<()> {
+        self.gpu().bind()?;
         // This makes the slice's own stream wait for writes on others.
         drop(self.slice.device_ptr(self.slice.stream()));
         self.gpu().synchronize()

@@ -3,10 +3,10 @@
 use std::ffi::c_void;
 use std::fmt::Display;
 use std::ptr;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cudarc::driver::sys::{self as cuda, CUpointer_attribute as Attribute, CUresult};
-use cudarc::driver::{CudaContext, DriverError};
+use cudarc::driver::{CudaContext, DriverError, result};
 use ucx::{Error, ErrorKind, MemoryType, Result};
 
 /// cudarc panics in its first call if there is no driver.
@@ -44,9 +44,22 @@ pub(crate) fn failed(action: impl Display) -> impl FnOnce(DriverError) -> Error 
     }
 }
 
-/// Makes `context` the thread's current one, as each of cudarc's own calls does.
+/// Makes `context` the thread's current one. cudarc's own call would instead give up on an error
+/// that some destructor has left in the context.
 pub(crate) fn bind(context: &CudaContext) -> Result<()> {
-    context.bind_to_thread().map_err(failed(format_args!("using GPU {}", context.ordinal())))
+    // SAFETY: the handle is valid while `context` lives, and `keep` sees to the time after.
+    unsafe { result::ctx::set_current(context.cu_ctx()) }
+        .map_err(failed(format_args!("using GPU {}", context.ordinal())))
+}
+
+/// Keeps `context` for the rest of the process, as CUDA's runtime does. Any UCX context that is
+/// handed a buffer makes streams, events and mappings in it, and is not told when it ends.
+pub(crate) fn keep(context: &Arc<CudaContext>) {
+    static KEPT: Mutex<Vec<Arc<CudaContext>>> = Mutex::new(Vec::new());
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    if !kept.contains(context) {
+        kept.push(context.clone());
+    }
 }
 
 /// The GPU allocation that an address lies in.

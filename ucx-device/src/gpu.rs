@@ -1,6 +1,6 @@
 //! A GPU, and UCX contexts that can use it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, CudaStream, result};
 use ucx::{Context, ContextBuilder, Error, ErrorKind, Features, MemoryType, Region, Result};
@@ -11,7 +11,7 @@ use crate::driver::{self, Place};
 /// A GPU, and the CUDA stream on which this crate's own copies run.
 ///
 /// It is `Send + Sync`, and cloning it is cheap. As in cudarc, a call makes the GPU's CUDA context
-/// the calling thread's current one.
+/// the calling thread's current one. That context then lasts as long as the process.
 #[derive(Clone, Debug)]
 pub struct Gpu {
     stream: Arc<CudaStream>,
@@ -60,9 +60,14 @@ impl Gpu {
         driver::bind(self.stream.context())
     }
 
-    /// Waits for the work that is queued on the stream.
+    /// Waits for the work that is queued on the stream. Copies of borrowed memory rely on this,
+    /// so an error that cudarc has put by is reported only after the wait.
     pub(crate) fn synchronize(&self) -> Result<()> {
-        self.stream.synchronize().map_err(driver::failed("waiting for a CUDA stream"))
+        self.bind()?;
+        // SAFETY: the stream lives as long as `self`, and its context is current.
+        unsafe { result::stream::synchronize(self.stream.cu_stream()) }
+            .and_then(|()| self.stream.context().check_err())
+            .map_err(driver::failed("waiting for a CUDA stream"))
     }
 
     /// Copies `bytes` to the GPU, after the work that is queued on the stream.
@@ -81,18 +86,9 @@ impl Gpu {
         self.synchronize()
     }
 
-    /// Checks that `context` can use GPU memory, and keeps the CUDA context alive for it.
+    /// Checks that `context` can use GPU memory, and makes this GPU the current one.
     pub(crate) fn join(&self, context: &Context) -> Result<()> {
-        /// UCX's streams, events and mappings die with the CUDA context that they were made in.
-        #[derive(Default)]
-        struct InUse(Mutex<Vec<Arc<CudaContext>>>);
-
         context.require_memory_type(MemoryType::Cuda)?;
-        let in_use = ucx::raw::context_data(context, InUse::default);
-        let mut in_use = in_use.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !in_use.contains(self.stream.context()) {
-            in_use.push(self.stream.context().clone());
-        }
         self.bind()
     }
 
@@ -137,6 +133,7 @@ impl Gpu {
 /// The GPU of one of cudarc's streams, on that stream.
 impl From<Arc<CudaStream>> for Gpu {
     fn from(stream: Arc<CudaStream>) -> Gpu {
+        driver::keep(stream.context());
         Gpu { stream }
     }
 }

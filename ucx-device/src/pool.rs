@@ -44,27 +44,16 @@ impl Pool {
         let mut free = self.lock();
         let reused = free.iter().position(fits).map(|index| free.swap_remove(index));
         drop(free);
-        let block = match reused {
+        let (block, last_user) = match reused {
             Some(mut block) => {
-                block.gpu.synchronize()?;
-                block.gpu = gpu.clone();
-                block
+                let last_user = std::mem::replace(&mut block.gpu, gpu.clone());
+                (block, Some(last_user))
             }
-            None => Block { address: gpu.allocate(size)?, size, gpu: gpu.clone() },
+            None => (Block { address: gpu.allocate(size)?, size, gpu: gpu.clone() }, None),
         };
-        Ok((block.address, Lease { block: Some(block), pool: self.clone() }))
-    }
-
-    /// Keeps the blocks allocated for `context` too, whose workers can now write them late.
-    pub(crate) fn share_with(self: &Arc<Self>, context: &Context) {
-        #[derive(Default)]
-        struct Guests(Mutex<Vec<Arc<Pool>>>);
-
-        let guests = ucx::raw::context_data(context, Guests::default);
-        let mut guests = guests.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !guests.iter().any(|guest| Arc::ptr_eq(guest, self)) {
-            guests.push(self.clone());
-        }
+        // The lease comes first, so that a failure hands the block back instead of freeing it.
+        let taken = (block.address, Lease { block: Some(block), pool: self.clone() });
+        last_user.iter().try_for_each(Gpu::synchronize).map(|()| taken)
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Block>> {

@@ -19,8 +19,7 @@ impl Gpu {
     /// Allocates `len` zeroed bytes on this GPU that the peers of `context` may read and write.
     pub fn expose(&self, context: &Context, len: usize) -> Result<GpuRegion> {
         self.join(context)?;
-        let pool = Pool::of(context);
-        let (address, lease) = pool.take(self, len)?;
+        let (address, lease) = Pool::of(context).take(self, len)?;
         // SAFETY: the lease covers `len` bytes at `address`, and nothing else uses them.
         unsafe { result::memset_d8_async(address, 0, len, self.stream().cu_stream()) }
             .map_err(driver::failed("zeroing GPU memory"))?;
@@ -31,7 +30,7 @@ impl Gpu {
         let region = unsafe {
             context.expose_raw(ptr::slice_from_raw_parts_mut(start, len), MemoryType::Cuda, lease)
         }?;
-        Ok(GpuRegion { region, address, gpu: self.clone(), pool: Some(pool) })
+        Ok(GpuRegion { region, address, gpu: self.clone() })
     }
 }
 
@@ -45,14 +44,14 @@ impl<T: Pod> GpuBuffer<T> {
     /// A peer that has the descriptor can write even after the region is dropped. So its last clone
     /// may be dropped only once all peers have stopped.
     pub unsafe fn expose(mut self, context: &Context) -> Result<GpuRegion> {
-        let (gpu, memory_type) = (self.gpu(), self.memory_type());
+        let (gpu, memory_type) = (self.gpu().clone(), self.memory_type());
         gpu.join(context)?;
         self.prepare()?;
         let bytes = self.space();
         // SAFETY: the buffer owns the bytes, to which no reference can exist. Late writes are the
         // caller's promise.
         let region = unsafe { context.expose_raw(bytes, memory_type, self) }?;
-        Ok(GpuRegion { region, address: bytes.addr() as u64, gpu, pool: None })
+        Ok(GpuRegion { region, address: bytes.addr() as u64, gpu })
     }
 }
 
@@ -72,7 +71,6 @@ pub struct GpuRegion {
     /// A kernel argument is passed by reference.
     address: u64,
     gpu: Gpu,
-    pool: Option<Arc<Pool>>,
 }
 
 impl GpuRegion {
@@ -117,7 +115,6 @@ impl GpuRegion {
     /// Exposes the same memory through a second context too, under a descriptor of its own.
     pub fn expose_in(&self, context: &Context) -> Result<GpuRegion> {
         self.gpu.join(context)?;
-        self.pool.iter().for_each(|pool| pool.share_with(context));
         Ok(GpuRegion { region: self.region.expose_in(context)?, ..self.clone() })
     }
 

@@ -146,6 +146,8 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, Stream *stream)
 CUresult cuMemFreeAsync(CUdeviceptr address, Stream *stream)
 {
     ENTER();
+    /* The default stream is the current context's. */
+    if (!stream) NEED_CONTEXT();
     sim_finish_stream(stream);
     return address ? release(address, false) : SUCCESS;
 }
