@@ -187,7 +187,7 @@ fn decode() -> Result<()> {
         }
     }
     agent.send_notification("prefill", b"blocks read")?;
-    if agent.notifications().wait_timeout(PATIENCE)?.message() != b"blocks read" {
+    if agent.notifications().recv().wait_timeout(PATIENCE)?.message() != b"blocks read" {
         return Err("the notification came back changed".into());
     }
     println!("verified");

@@ -110,9 +110,7 @@ pub fn counting(len: usize) -> Vec<u8> {
 }
 
 pub fn contents(memory: &RegistrationHandle) -> Vec<u8> {
-    let mut bytes = vec![0; memory.len()];
-    memory.read(0, &mut bytes).unwrap();
-    bytes
+    memory.read_vec(0, memory.len()).unwrap()
 }
 
 /// Host blocks, each an offset from `base` and a length.
@@ -157,7 +155,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 #[track_caller]
 pub fn event<T>(agent: &Agent, mut pick: impl FnMut(Event) -> Option<T>) -> T {
     loop {
-        if let Some(picked) = pick(agent.events().wait_timeout(PATIENCE).unwrap()) {
+        if let Some(picked) = pick(agent.events().recv().wait_timeout(PATIENCE).unwrap()) {
             return picked;
         }
     }
@@ -166,7 +164,7 @@ pub fn event<T>(agent: &Agent, mut pick: impl FnMut(Event) -> Option<T>) -> T {
 /// The name of the next peer reported lost.
 #[track_caller]
 pub fn next_loss(agent: &Agent) -> String {
-    event(agent, |event| if let Event::PeerLost { name, .. } = event { Some(name) } else { None })
+    event(agent, |event| if let Event::PeerLost { peer, .. } = event { Some(peer) } else { None })
 }
 
 /// The next error that had no caller to go to.

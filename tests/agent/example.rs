@@ -48,7 +48,7 @@ fn the_server_exposes_its_region_and_answers_notifications() {
     agent.send_local_md(Via::Socket(listener)).unwrap();
     agent.send_notification("server", b"\xff\0").unwrap();
     for expected in [&b"early"[..], b"\xff\0"] {
-        let echo = agent.notifications().wait_timeout(PATIENCE).unwrap();
+        let echo = agent.notifications().recv().wait_timeout(PATIENCE).unwrap();
         assert_eq!((echo.sender(), echo.message()), ("server", expected));
     }
 }

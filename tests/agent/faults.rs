@@ -334,7 +334,10 @@ fn forgetting_a_peer_does_not_disturb_its_own_transfers() {
             far.load(&setup.metadata(&agent));
             far.call(json!(["notify", "near", ""]));
             far.call(json!(["invalidate", "near"]));
-            assert_eq!(agent.notifications().wait_timeout(PATIENCE).unwrap().sender(), "far");
+            assert_eq!(
+                agent.notifications().recv().wait_timeout(PATIENCE).unwrap().sender(),
+                "far"
+            );
             thread::sleep(Duration::from_millis(20));
             run(&agent, &write).unwrap();
             far.assert_notified("near", b"written");
@@ -363,6 +366,37 @@ fn invalidating_a_stopped_peer_ends_its_transfers() {
     }
 }
 
+/// A packed transfer is answered on a connection of the target's, which must not be a dead one.
+#[test]
+fn a_peer_that_was_given_up_on_can_be_loaded_again() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    for setup in NEEDS_TARGET {
+        let config = setup.config().timeout(Duration::from_millis(10));
+        let agent = Agent::new_configured("near", &config).unwrap();
+        let local = agent.allocate(4096).unwrap();
+        let (mut far, addr) = Remote::join(&agent, "far", setup, 4096);
+        let blob = far.metadata();
+        let read = || agent.post_xfer_req(&whole(&agent, XferOp::Read, &local, "far", addr)?);
+        for round in 0..10 {
+            println!("{setup:?}, round {round}");
+            read().unwrap().wait_timeout(PATIENCE).unwrap();
+            far.process.stop();
+            let abandoned = (round % 2 == 0).then(|| read().unwrap());
+            agent.invalidate_remote_md("far").unwrap();
+            if let Some(abandoned) = abandoned {
+                assert_fails(abandoned.wait_timeout(PATIENCE), ErrorKind::StalePeer, "\"far\"");
+            }
+            agent.load_remote_md(&blob).unwrap();
+            let fresh = read().unwrap();
+            far.process.resume();
+            fresh.wait_timeout(PATIENCE).unwrap();
+        }
+    }
+}
+
 /// Peers connect both ways, transfer and leave. Every other one is killed, and the rest leave a
 /// process that lives on.
 fn churn(cycles: usize) {
@@ -382,7 +416,7 @@ fn churn(cycles: usize) {
         far.load(&blob);
         run(&agent, &whole(&agent, XferOp::Read, &local, &name, addr).unwrap()).unwrap();
         far.call(json!(["notify", "near", ""]));
-        assert_eq!(agent.notifications().wait_timeout(PATIENCE).unwrap().sender(), name);
+        assert_eq!(agent.notifications().recv().wait_timeout(PATIENCE).unwrap().sender(), name);
         let (next_name, next_setup) = identity(cycle + 2);
         if cycle % 2 == 0 {
             *far = spawn((next_name, next_setup));

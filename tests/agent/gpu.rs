@@ -115,7 +115,8 @@ fn the_notification_waits_for_the_gpus_copies() {
 fn foreign_gpu_memory_is_registered_and_pools_keep_their_keys() {
     cuda_sim::with_gpu(|| {
         serve_or(|| {
-            let (agent, gpu) = gpu_agent("near", Setup::Pools);
+            // Only views need the agent to know of a GPU.
+            let (agent, gpu) = (Setup::Pools.agent("near"), Gpu::new(0).unwrap());
             let (mut far, addr) = join(&agent, "far", Setup::Pools, MIB);
             let tensor = gpu.upload(&pattern(1, MIB)).unwrap();
             ucx::Buffer::prepare(&tensor).unwrap();
@@ -129,7 +130,7 @@ fn foreign_gpu_memory_is_registered_and_pools_keep_their_keys() {
                 .unwrap();
             far.assert_holds(addr, &pattern(1, MIB));
             // SAFETY: it is refused.
-            assert_fails(unsafe { local.slice(0, 1) }, ErrorKind::Unsupported, "GPU memory");
+            assert_fails(unsafe { local.as_slice(0, 1) }, ErrorKind::Unsupported, "GPU memory");
 
             drop(local);
             assert_keys_last(&agent, || agent.allocate_gpu(&gpu, MIB).unwrap());

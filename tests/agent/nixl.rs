@@ -82,7 +82,7 @@ fn nixl_transfers(
 }
 
 fn assert_notified(agent: &Agent, message: &[u8]) {
-    let notification = agent.notifications().wait_timeout(PATIENCE).unwrap();
+    let notification = agent.notifications().recv().wait_timeout(PATIENCE).unwrap();
     assert_eq!(notification.sender(), "nixl");
     assert!(notification.message() == message);
 }

@@ -26,14 +26,18 @@ fn any_bytes_arrive_once_and_in_order() {
             near.send_notification("far", message).unwrap();
         }
         let mut got = block_on(far.notifications().take(500).collect::<Vec<_>>());
-        got.push(far.notifications().wait());
+        got.push(far.notifications().recv().wait());
         eventually("every notification", || {
             got.extend(far.get_notifications());
             got.len() >= messages.len()
         });
         assert!(got.iter().all(|notification| notification.sender() == "near"));
         assert!(got.iter().map(|notification| notification.message()).eq(&messages), "{setup:?}");
-        assert_fails(far.notifications().wait_timeout(MOMENT), ErrorKind::TimedOut, "notification");
+        assert_fails(
+            far.notifications().recv().wait_timeout(MOMENT),
+            ErrorKind::TimedOut,
+            "notification",
+        );
 
         let too_long = vec![0; MAX_NOTIFICATION_BYTES + 1];
         assert_fails(near.send_notification("far", &too_long), ErrorKind::TooLarge, "limit");
@@ -54,7 +58,7 @@ fn notifications_beyond_the_queue_are_reported() {
     assert_fails(next_error(&far), ErrorKind::Overflow, "\"near\"");
     assert_eq!(far.get_notifications().len(), 8);
     near.send_notification("far", b"room again").unwrap();
-    assert_eq!(far.notifications().wait_timeout(PATIENCE).unwrap().message(), b"room again");
+    assert_eq!(far.notifications().recv().wait_timeout(PATIENCE).unwrap().message(), b"room again");
 }
 
 #[test]
@@ -73,7 +77,10 @@ fn a_message_that_is_no_notification_is_reported() {
     endpoint.flush().wait().unwrap();
     assert_fails(next_error(&agent), ErrorKind::InvalidData, "not in NIXL's format");
     assert_fails(next_error(&agent), ErrorKind::InvalidData, "truncated");
-    assert_eq!(agent.notifications().wait_timeout(PATIENCE).unwrap().message(), b"read-done");
+    assert_eq!(
+        agent.notifications().recv().wait_timeout(PATIENCE).unwrap().message(),
+        b"read-done"
+    );
 }
 
 #[test]
@@ -82,9 +89,8 @@ fn several_waiting_threads_share_the_notifications() {
     let [near, far] = ["near", "far"].map(|name| Setup::Pools.agent(name));
     near.load_remote_md(&far.get_local_md()).unwrap();
     let mut got = thread::scope(|scope| {
-        let blocking = [(); 2].map(|()| scope.spawn(|| far.notifications().wait()));
-        let awaiting =
-            [(); 2].map(|()| scope.spawn(|| block_on(far.notifications().next()).unwrap()));
+        let blocking = [(); 2].map(|()| scope.spawn(|| far.notifications().recv().wait()));
+        let awaiting = [(); 2].map(|()| scope.spawn(|| block_on(far.notifications().recv())));
         for number in 0..4 {
             thread::sleep(Duration::from_millis(20));
             near.send_notification("far", &[number]).unwrap();

@@ -98,7 +98,7 @@ pub fn serve() -> bool {
 /// Returns the role of the agent that is to take this one's place.
 pub fn obey(agent: &Agent, setup: Setup, test: &mut Channel) -> String {
     let mut memory = HashMap::<usize, RegistrationHandle>::new();
-    let next = || agent.notifications().wait_timeout(PATIENCE).unwrap();
+    let next = || agent.notifications().recv().wait_timeout(PATIENCE).unwrap();
     loop {
         let request: Value = serde_json::from_slice(&test.recv()).unwrap();
         let number = |index: usize| request[index].as_u64().unwrap() as usize;
@@ -146,7 +146,7 @@ pub fn obey(agent: &Agent, setup: Setup, test: &mut Channel) -> String {
                 json!(expected.ends_with(&end) && contents(region) == expected)
             }
             "is_quiet" => {
-                let waited = agent.notifications().wait_timeout(MOMENT);
+                let waited = agent.notifications().recv().wait_timeout(MOMENT);
                 json!(waited.is_err_and(|error| error.kind() == ErrorKind::TimedOut))
             }
             "become" => return request[1].as_str().unwrap().to_owned(),

@@ -194,7 +194,7 @@ fn empty_lists_blocks_and_pools_succeed_and_notify() {
         ] {
             let request = agent.create_xfer_req(XferOp::Write, &ours, &theirs, "far").unwrap();
             assert_eq!(run(&agent, &request.with_notification(b"")).unwrap().total_bytes(), 0);
-            assert_eq!(far.notifications().wait_timeout(PATIENCE).unwrap().message(), b"");
+            assert_eq!(far.notifications().recv().wait_timeout(PATIENCE).unwrap().message(), b"");
         }
         assert!(contents(&local) == pattern(0, 64) && contents(&remote) == pattern(1, 64));
     }
@@ -209,7 +209,10 @@ fn an_agent_is_its_own_peer() {
             let [from, to] = [seed, 0].map(|seed| setup.memory(&agent, pattern(seed, MIB)));
             let request = whole(&agent, XferOp::Write, &from, "alone", to.addr()).unwrap();
             run(&agent, &request.with_notification(b"moved")).unwrap();
-            assert_eq!(agent.notifications().wait_timeout(PATIENCE).unwrap().sender(), "alone");
+            assert_eq!(
+                agent.notifications().recv().wait_timeout(PATIENCE).unwrap().sender(),
+                "alone"
+            );
             assert!(contents(&to) == pattern(seed, MIB));
         }
     }
@@ -267,10 +270,10 @@ fn blocks_are_filled_and_read_in_place() {
     let _deadline = deadline(60);
     let ([agent, _far], [local, remote]) = pair(Setup::Pools, 4096);
     // SAFETY: no transfer runs, and nothing else refers to the block.
-    unsafe { local.slice_mut(100, 50) }.unwrap().fill(9);
+    unsafe { local.as_mut_slice(100, 50) }.unwrap().fill(9);
     run(&agent, &whole(&agent, XferOp::Write, &local, "far", remote.addr()).unwrap()).unwrap();
     // SAFETY: the transfer has ended.
-    assert_eq!(unsafe { remote.slice(100, 50) }.unwrap(), [9; 50]);
+    assert_eq!(unsafe { remote.as_slice(100, 50) }.unwrap(), [9; 50]);
     // SAFETY: as above.
-    assert_fails(unsafe { remote.slice(4000, 97) }, ErrorKind::OutOfBounds, "4000");
+    assert_fails(unsafe { remote.as_slice(4000, 97) }, ErrorKind::OutOfBounds, "4000");
 }

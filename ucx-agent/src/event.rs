@@ -15,14 +15,14 @@ pub enum Event {
     #[non_exhaustive]
     PeerLoaded {
         /// The peer's name.
-        name: String,
+        peer: String,
     },
     /// A loaded peer died, left, became unreachable or was replaced by a new one of its name. Its
     /// metadata is forgotten.
     #[non_exhaustive]
     PeerLost {
         /// The peer's name.
-        name: String,
+        peer: String,
         /// How the loss showed.
         error: Error,
     },
@@ -30,12 +30,16 @@ pub enum Event {
     #[non_exhaustive]
     PeerInvalidated {
         /// The peer's name.
-        name: String,
+        peer: String,
     },
     /// An error that had no caller to go to, such as bad bytes from a peer.
     Error(Error),
-    /// So many later events were discarded, because the earlier ones went unread.
-    Missed(u64),
+    /// Events were discarded here, because the earlier ones went unread.
+    #[non_exhaustive]
+    Missed {
+        /// How many.
+        count: u64,
+    },
 }
 
 impl Agent {
@@ -48,13 +52,13 @@ impl Agent {
         tracing::debug!(agent = self.name(), ?event);
         if !self.0.events.push(event, EVENT_BYTES) {
             let count_in = |last: &mut Event| match last {
-                Event::Missed(count) => {
+                Event::Missed { count } => {
                     *count += 1;
                     true
                 }
                 _ => false,
             };
-            self.0.events.mark(count_in, Event::Missed(1));
+            self.0.events.mark(count_in, Event::Missed { count: 1 });
         }
     }
 

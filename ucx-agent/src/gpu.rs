@@ -12,6 +12,8 @@ use crate::ranges::Extent;
 
 /// Blocks that a GPU kernel can put from and to: a list of the `ucx-device` crate, which is a
 /// kernel argument, keeps its memory alive, and says when a peer's loss has made it invalid.
+///
+/// It keeps its peers' connections open, also after their metadata is invalidated.
 pub type MemView = MemoryList<Shared>;
 
 /// A block in a view of several peers.

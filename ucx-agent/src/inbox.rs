@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -96,22 +97,13 @@ impl<T> Inbox<T> {
         self.queue.items.quietly(Items::pop)
     }
 
-    /// Gives the next item. Cancel-safe.
-    pub async fn recv(&self) -> T {
-        self.queue.items.until(Items::pop).await
+    /// Gives the next item, to await or to wait for. Cancel-safe.
+    pub fn recv(&self) -> Recv<T> {
+        Recv(self.clone())
     }
 
-    /// Blocks for the next item. It spins briefly, then sleeps.
-    pub fn wait(&self) -> T {
-        self.likely_source().block_on(self.recv())
-    }
-
-    /// As [`wait`](Self::wait), for at most `timeout`.
-    pub fn wait_timeout(&self, timeout: Duration) -> Result<T> {
-        self.likely_source().block_on_timeout(self.recv(), timeout).map_err(|_| {
-            let message = format!("no {} came within {timeout:?}", self.queue.item_name);
-            Error::new(ErrorKind::TimedOut, message)
-        })
+    fn poll_item(&self, cx: &Context) -> Poll<T> {
+        self.queue.items.poll(self.ticket, cx.waker(), Items::pop)
     }
 
     /// The worker for a waiting thread to drive. The other one has its progress thread.
@@ -121,11 +113,17 @@ impl<T> Inbox<T> {
     }
 }
 
+impl<T> Clone for Inbox<T> {
+    fn clone(&self) -> Self {
+        Inbox::new(&self.agent, &self.queue)
+    }
+}
+
 impl<T> futures_core::Stream for Inbox<T> {
     type Item = T;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context) -> Poll<Option<T>> {
-        self.queue.items.poll(self.ticket, cx.waker(), Items::pop).map(Some)
+        self.poll_item(cx).map(Some)
     }
 }
 
@@ -139,5 +137,39 @@ impl<T> fmt::Debug for Inbox<T> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let waiting = self.queue.items.quietly(|items| items.weighed.len());
         f.debug_struct("Inbox").field("waiting", &waiting).finish_non_exhaustive()
+    }
+}
+
+/// The future of [`Inbox::recv`]. Cancel-safe: an item stays in the queue until this gives it.
+#[must_use = "await it or wait for it"]
+pub struct Recv<T>(Inbox<T>);
+
+impl<T> Recv<T> {
+    /// Blocks for the item. It spins briefly, then sleeps.
+    pub fn wait(self) -> T {
+        self.0.likely_source().block_on(poll_fn(|cx| self.0.poll_item(cx)))
+    }
+
+    /// As [`wait`](Self::wait), but gives [`TimedOut`](ErrorKind::TimedOut) after `timeout`.
+    pub fn wait_timeout(self, timeout: Duration) -> Result<T> {
+        let item = poll_fn(|cx| self.0.poll_item(cx));
+        self.0.likely_source().block_on_timeout(item, timeout).map_err(|_| {
+            let message = format!("no {} came within {timeout:?}", self.0.queue.item_name);
+            Error::new(ErrorKind::TimedOut, message)
+        })
+    }
+}
+
+impl<T> Future for Recv<T> {
+    type Output = T;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context) -> Poll<T> {
+        self.0.poll_item(cx)
+    }
+}
+
+impl<T> fmt::Debug for Recv<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Recv").field(&self.0).finish()
     }
 }

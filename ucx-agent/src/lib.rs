@@ -21,12 +21,17 @@
 //! let mut bytes = [0; 15];
 //! ours.read(0, &mut bytes)?;
 //! assert_eq!(&bytes, b"keys and values");
-//! assert_eq!(prefill.notifications().wait().message(), b"read");
+//! assert_eq!(prefill.notifications().recv().wait().message(), b"read");
 //! # Ok::<(), ucx_agent::Error>(())
 //! ```
 //!
 //! Peers and the network are trusted: UCX lets a connected peer write anywhere in this process.
 //! The checks on bytes from peers catch accidents, not attacks.
+//!
+//! | Cargo feature | Effect |
+//! |---|---|
+//! | `cuda` | GPU pools and memory views, through `ucx-device` |
+//! | `etcd` | Metadata exchange through etcd |
 
 mod agent;
 mod config;
@@ -49,6 +54,9 @@ mod request;
 mod sync;
 mod tasks;
 mod transfer;
+#[cfg(not(feature = "unstable-wire"))]
+mod wire;
+#[cfg(feature = "unstable-wire")]
 #[doc(hidden)]
 pub mod wire;
 
@@ -63,7 +71,7 @@ pub use event::Event;
 pub use exchange::Via;
 #[cfg(feature = "cuda")]
 pub use gpu::{MemView, RemoteDescList, RemoteDescriptor};
-pub use inbox::Inbox;
+pub use inbox::{Inbox, Recv};
 pub use limits::{MAX_BLOB_BYTES, MAX_NAME_BYTES, MAX_NOTIFICATION_BYTES};
 pub use memory::RegistrationHandle;
 pub use notification::Notification;

@@ -215,6 +215,13 @@ impl RegistrationHandle {
         }?)
     }
 
+    /// A copy of the `len` bytes at `offset`, for the same memory as [`read`](Self::read).
+    pub fn read_vec(&self, offset: usize, len: usize) -> Result<Vec<u8>> {
+        self.block(offset, len)?;
+        let mut bytes = vec![0; len];
+        self.read(offset, &mut bytes).map(|()| bytes)
+    }
+
     /// Copies `bytes` to `offset`, for the same memory as [`read`](Self::read).
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         Ok(match &self.local.region {
@@ -229,7 +236,7 @@ impl RegistrationHandle {
     /// # Safety
     ///
     /// Nothing may write the block while the slice lives: no peer, transfer or thread.
-    pub unsafe fn slice(&self, offset: usize, len: usize) -> Result<&[u8]> {
+    pub unsafe fn as_slice(&self, offset: usize, len: usize) -> Result<&[u8]> {
         // SAFETY: the block is in the region, which `self` holds; the rest is the caller's promise.
         self.host_block(offset, len).map(|block| unsafe { &*block })
     }
@@ -240,7 +247,7 @@ impl RegistrationHandle {
     ///
     /// Nothing else may read or write the block while the slice lives: no peer, transfer or thread.
     #[allow(clippy::mut_from_ref, reason = "exclusive access is the caller's promise")]
-    pub unsafe fn slice_mut(&self, offset: usize, len: usize) -> Result<&mut [u8]> {
+    pub unsafe fn as_mut_slice(&self, offset: usize, len: usize) -> Result<&mut [u8]> {
         // SAFETY: the block is in the region, which `self` holds; the rest is the caller's promise.
         self.host_block(offset, len).map(|block| unsafe { &mut *block })
     }

@@ -77,8 +77,10 @@ impl Agent {
         Ok(())
     }
 
-    /// Blocks until every notification sent so far is at its peer, for at most `timeout`. Call it
-    /// before the agent is dropped or the process exits.
+    /// Blocks until every notification sent so far to a loaded peer is there, for at most `timeout`.
+    /// Call it before the agent is dropped, the process exits or a peer is invalidated.
+    ///
+    /// A transfer's notification is sent when the transfer ends, so wait for that first.
     pub fn flush_notifications(&self, timeout: Duration) -> Result<()> {
         let deadline = Deadline::after(timeout);
         let flush = |peer: Arc<Peer>| {

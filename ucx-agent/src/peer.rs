@@ -198,7 +198,7 @@ impl Agent {
             self.lose(&replaced, stale(&name, "has restarted"));
         }
         if name != self.name() {
-            self.announce(Event::PeerLoaded { name });
+            self.announce(Event::PeerLoaded { peer: name });
         }
         let closed = race(peer.stock.closed(), peer.for_messages().closed());
         let (agent, watched) = (self.downgrade(), Arc::downgrade(peer));
@@ -222,7 +222,7 @@ impl Agent {
 
     fn lose(&self, peer: &Arc<Peer>, error: Error) {
         if self.retire(peer, error.clone()) {
-            self.announce(Event::PeerLost { name: peer.name().to_owned(), error });
+            self.announce(Event::PeerLost { peer: peer.name().to_owned(), error });
         }
         peer.abort();
     }
@@ -231,7 +231,7 @@ impl Agent {
         if !self.retire(peer, stale(peer.name(), "has been invalidated")) {
             return;
         }
-        self.announce(Event::PeerInvalidated { name: peer.name().to_owned() });
+        self.announce(Event::PeerInvalidated { peer: peer.name().to_owned() });
         // The connections close with the last transfer. A stopped peer must not hold those for ever.
         let (patience, peer) = (self.0.stock.sleep(self.0.config.timeout), Arc::downgrade(peer));
         self.0.tasks.spawn(&self.0.stock, async move {

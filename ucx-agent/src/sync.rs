@@ -71,10 +71,14 @@ impl<T> Watched<T> {
         if let Some(found) = check(&mut state.value) {
             return Poll::Ready(found);
         }
+        let mut replaced = None;
         match state.waiters.iter_mut().find(|(known, _)| *known == ticket) {
-            Some((_, stored)) => stored.clone_from(waker),
+            Some((_, stored)) if stored.will_wake(waker) => {}
+            Some((_, stored)) => replaced = Some(std::mem::replace(stored, waker.clone())),
             None => state.waiters.push((ticket, waker.clone())),
         }
+        // Dropping a waker can drop its task, and with that another wait on this value.
+        drop((state, replaced));
         Poll::Pending
     }
 

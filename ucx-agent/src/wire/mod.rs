@@ -1,4 +1,5 @@
-//! NIXL's byte formats, as pure functions. Public for tests and fuzzing; no part of the API.
+//! NIXL's byte formats, as pure functions. No part of the API: the `unstable-wire` feature opens
+//! them to tests and fuzzing.
 //!
 //! Decoders check every count against the bytes that remain before they allocate.
 
