@@ -7,3 +7,11 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/gpu.md")]
+struct Gpu;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/agent.md")]
+struct Agent;
