@@ -154,7 +154,8 @@ fn ipv6_works_in_a_context_built_for_it() {
         match exchange() {
             Ok(bytes) => assert!(bytes == vec![7; 1 << 20]),
             Err(error) => assert!(
-                Version::loaded() < Version::new(1, 22, 0) && ["[::1]", "IPv6"].iter().any(|cause| error.to_string().contains(cause)),
+                Version::loaded() < Version::new(1, 22, 0)
+                    && ["[::1]", "IPv6"].iter().any(|cause| error.to_string().contains(cause)),
                 "{error:?}"
             ),
         }

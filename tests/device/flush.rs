@@ -115,3 +115,40 @@ fn the_end_of_a_copy_wakes_a_sleeping_flush() {
         releaser.join().unwrap();
     });
 }
+
+/// UCX destroys its streams without waiting for them.
+#[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs UCX 1.20 with its CUDA module")]
+fn neither_an_abort_nor_a_dropped_worker_frees_a_buffer_under_its_copy() {
+    on_simulator(|| {
+        for link in [Link::Address, Link::Connect] {
+            let (rig, mut target) = (Rig::new(SHM), Target::spawn(SHM));
+            let remote = target.attach(&rig.worker, link);
+            remote.put(0, rig.source.clone()).wait().unwrap();
+            remote.endpoint().flush().wait().unwrap();
+            // Unmapping the peer's memory would wait for the copy, so another worker keeps it mapped.
+            let other = Rig::new(SHM);
+            let _list = other.list(&target.attach(&other.worker, link)).build().unwrap();
+            let buffer = Arc::new(rig.gpu.upload(&pattern(2, LEN)).unwrap());
+            let held = cuda_sim::hold();
+            drop(remote.put(0, buffer.clone()));
+            if link == Link::Connect {
+                remote.endpoint().abort();
+                rig.worker.sleep(MOMENT).wait();
+            }
+            assert_eq!((held.copies(), Arc::strong_count(&buffer)), (1, 2));
+            if link == Link::Address {
+                drop((remote, rig));
+                assert_eq!((held.copies(), Arc::strong_count(&buffer)), (1, 2), "it is leaked");
+                continue;
+            }
+            let releaser = thread::spawn(|| {
+                thread::sleep(MOMENT);
+                held.release();
+            });
+            drop((remote, rig));
+            assert_eq!(Arc::strong_count(&buffer), 1, "the worker waits for a copy that ends");
+            releaser.join().unwrap();
+        }
+    });
+}

@@ -298,7 +298,8 @@ pub(super) fn explain_failure(settings: &Settings, error: Error) -> Error {
     let blame = check_names(settings, &[]).and_then(|()| match settings.chosen("TLS") {
         _ if settings.chosen("TCP_AF_PRIO").is_some_and(|order| order == "inet6") => {
             let (version, cure) = (crate::Version::loaded(), "use IPv4, or UCX 1.22");
-            let message = format!("UCX {version} can use none of the allowed devices with IPv6: {cure}");
+            let message =
+                format!("UCX {version} can use none of the allowed devices with IPv6: {cure}");
             Err(Error::new(ErrorKind::Config, message))
         }
         Some(value) => {

@@ -19,6 +19,16 @@ pub(crate) trait Layout {
     fn len(&self) -> usize;
 }
 
+/// Checks that the worker can use `memory_type`, and notes that it does.
+#[inline(always)]
+fn admit(core: &Core, memory_type: MemoryType) -> Result<()> {
+    if memory_type != MemoryType::Host {
+        core.profile.check_memory_type(memory_type)?;
+        core.has_used_gpu.set(true);
+    }
+    Ok(())
+}
+
 /// One contiguous buffer.
 #[derive(Clone, Copy)]
 pub(crate) struct Data {
@@ -71,9 +81,7 @@ impl Data {
 impl Layout for Data {
     #[inline(always)]
     fn describe(&self, core: &Core, params: &mut Params) -> Result<(*mut c_void, usize)> {
-        if self.memory_type != MemoryType::Host {
-            core.profile.check_memory_type(self.memory_type)?;
-        }
+        admit(core, self.memory_type)?;
         params.set_memory_type(self.memory_type.to_ucx());
         if let Some((_, handle)) =
             self.registration.filter(|&(context, _)| context == core.profile.handle)
@@ -124,7 +132,7 @@ impl Layout for Parts {
             };
             return self.parts.first().unwrap_or(&nothing).describe(core, params);
         };
-        core.profile.check_memory_type(first.memory_type)?;
+        admit(core, first.memory_type)?;
         params.set_memory_type(first.memory_type.to_ucx());
         params.set_datatype(sys::ucp_dt_make_iov());
         let words = self.parts.len() * size_of::<sys::ucp_dt_iov_t>() / size_of::<u64>();

@@ -7,17 +7,17 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
-use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
 
 use ucx_sys as sys;
 
 use super::lock::{Delivery, Lock};
 use super::parked::Parked;
-use super::sleep::Sleep;
+use super::sleep::{NAP, Sleep};
 use super::slots::Slots;
 use super::tasks::RunQueue;
 use super::timers::Timers;
@@ -25,6 +25,9 @@ use super::wait_list::WaitList;
 use crate::context::{ErrorMode, Profile};
 use crate::error::Result;
 use crate::process::log;
+
+/// How long destroying a worker waits for its GPU copies, before it leaks their buffers.
+const GPU_COPY_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Work of a higher layer that must wait until UCX has returned.
 pub(crate) trait Hook {
@@ -51,6 +54,8 @@ pub struct Core {
     /// Whether there may be records to settle or user code to deliver.
     pub(super) needs_attention: Cell<bool>,
     watching: Cell<bool>,
+    /// Whether any operation has had a buffer that is not host memory.
+    pub(crate) has_used_gpu: Cell<bool>,
     pub(crate) slots: Slots,
     pub(crate) sleep: Sleep,
     pub(crate) timers: Timers,
@@ -112,6 +117,7 @@ impl Core {
             handle: Cell::new(handle),
             needs_attention: Cell::new(false),
             watching: Cell::new(false),
+            has_used_gpu: Cell::new(false),
             slots: Slots::new(core.as_ptr()),
             sleep: Sleep::new(event_fd, spin),
             timers: Timers::default(),
@@ -291,8 +297,14 @@ impl Core {
         self.for_each_extension(|extension| extension.shut_down(self));
         finish_ready_work();
 
+        // UCX neither stops nor waits for a GPU's copies. They need no peer, so they end soon.
+        let deadline = Instant::now() + GPU_COPY_PATIENCE;
+        while self.has_used_gpu.get() && self.slots.has_parked() && Instant::now() < deadline {
+            thread::sleep(NAP);
+            finish_ready_work();
+        }
         // Without failure detection a peer may use CMA, which outlasts even this worker.
-        if self.profile.error_mode == ErrorMode::None {
+        if self.profile.error_mode == ErrorMode::None || self.has_used_gpu.get() {
             self.slots.leak_parked();
         }
         self.slots.give_up_closes();

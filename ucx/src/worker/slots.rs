@@ -238,6 +238,15 @@ impl Slots {
         }
     }
 
+    pub(super) fn has_parked(&self) -> bool {
+        self.all.borrow().iter().any(|slot| {
+            let parked = slot.parked.take();
+            let is_parked = parked.is_some();
+            slot.parked.set(parked);
+            is_parked
+        })
+    }
+
     pub(super) fn leak_parked(&self) {
         self.all.borrow().iter().for_each(|slot| std::mem::forget(slot.parked.take()));
     }
