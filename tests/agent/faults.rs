@@ -190,7 +190,7 @@ fn what_was_prepared_before_a_restart_is_stale() {
         let (mut old, addr) = Remote::join(&agent, "far", setup, 64);
         let theirs = agent.prepare_xfer_dlist("far", &blocks(addr, [(0, 64)])).unwrap();
         let make = || agent.make_xfer_req(XferOp::Write, &ours, &[0], &theirs, &[0]);
-        let request = make().unwrap();
+        let (request, old_blob) = (make().unwrap(), old.metadata());
         // On one setup the old process hangs on, so that its loss cannot have been noticed.
         if setup == Setup::Pools {
             old.process.stop()
@@ -202,6 +202,9 @@ fn what_was_prepared_before_a_restart_is_stale() {
         assert_fails(agent.post_xfer_req(&request), ErrorKind::StalePeer, "\"far\"");
         assert_fails(make(), ErrorKind::StalePeer, "\"far\"");
         assert_eq!(next_loss(&agent), "far");
+        // Metadata that comes late must not put the dead process in the place of the live one.
+        old.process.kill();
+        assert_fails(agent.load_remote_md(&old_blob), ErrorKind::Unreachable, "\"far\"");
         new.assert_holds(new_addr, &counting(64));
         run(&agent, &whole(&agent, XferOp::Write, &local, "far", new_addr).unwrap()).unwrap();
         new.assert_holds(new_addr, &[0; 64]);

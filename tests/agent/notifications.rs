@@ -148,6 +148,32 @@ fn a_stopped_receiver_pushes_back_and_a_flush_delivers_the_rest() {
     }
 }
 
+/// One read of each socket then gives UCX many thousands of messages, before the agent sees any.
+#[test]
+fn a_burst_from_many_senders_is_not_lost() {
+    const EACH: usize = 6000;
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    let mut far = Remote::spawn("far", Setup::Tcp);
+    let blob = far.metadata();
+    let senders = ["a", "b", "c", "d", "e", "f", "g", "h"].map(|name| Setup::Tcp.agent(name));
+    for sender in &senders {
+        sender.load_remote_md(&blob).unwrap();
+        // Large messages widen the kernel's window.
+        sender.send_notification("far", &vec![0; 4 * MIB]).unwrap();
+        assert_eq!(far.call(json!(["count_notifications", 1])), 4 * MIB);
+    }
+    far.process.stop();
+    for sender in &senders {
+        (0..EACH).for_each(|_| sender.send_notification("far", b"!").unwrap());
+    }
+    far.process.resume();
+    let total = senders.len() * EACH;
+    assert_eq!(far.call(json!(["count_notifications", total])), total);
+}
+
 #[test]
 fn an_idle_agent_uses_under_one_percent_of_a_core() {
     if serve() {

@@ -19,11 +19,15 @@ use crate::sync::Lock;
 use crate::tasks::Tasks;
 use crate::transfer::packed::{self, Packing};
 
+/// What the messages that wait in UCX may count for. They are taken out after each progress, but one
+/// progress can read 100,000 small ones from its sockets, which count for 8 KiB each.
+const BURST_BYTES: usize = 2 << 30;
+
 /// A named set of memory regions, which peers read and write, and which reads and writes theirs.
 ///
 /// An agent is `Send + Sync`, progresses by itself and sleeps when idle. Clones share it, and what
-/// it makes keeps it alive. Dropping the last handle never blocks: it ends all connections and any
-/// transfer still under way. See [`flush_notifications`](Self::flush_notifications).
+/// it makes keeps it alive. Dropping the last handle waits for no peer: it ends all connections and
+/// any transfer still under way. See [`flush_notifications`](Self::flush_notifications).
 #[derive(Clone)]
 pub struct Agent(pub(crate) Arc<Inner>);
 
@@ -103,6 +107,7 @@ impl Agent {
         handle: impl Fn(&Agent, &[u8]) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let (inbox, weak) = (worker.am_inbox(id)?, self.downgrade());
+        inbox.set_limit(BURST_BYTES);
         self.0.tasks.spawn(worker, async move {
             loop {
                 let arrived = inbox.recv().await;
