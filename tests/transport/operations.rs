@@ -339,3 +339,59 @@ fn a_forked_child_neither_harms_its_parent_nor_hides_its_death() {
         }
     }
 }
+
+/// Two tcp interfaces that have each connected to the other, and so share one socket.
+fn both_ways() -> (Pair, Pair) {
+    let there = Pair::connected("tcp");
+    let ours = there.endpoint.interface().clone();
+    let back = Pair { endpoint: there.peer.connect(&ours.address()).unwrap(), peer: ours };
+    assert_eq!(carry(&back, Operation::PutZcopy, b"back").unwrap(), b"back");
+    (there, back)
+}
+
+#[test]
+fn a_worker_dropped_in_the_middle_of_a_put_neither_blocks_nor_garbles_it() {
+    const LEN: usize = 32 << 20;
+    let _deadline = deadline(30);
+    for peer_reads_meanwhile in [true, false] {
+        let (Pair { endpoint, peer }, back) = both_ways();
+        let region = peer.memory_domain().expose(LEN).unwrap();
+        let put = endpoint.attach(&region.descriptor()).unwrap().put_zcopy(0, vec![7; LEN]);
+        let put = blocked(put, Stage::InFlight);
+        while peer_reads_meanwhile && peer.worker().progress() {}
+        drop((put, endpoint, back.peer));
+        drive(&[&peer], || back.endpoint.error().is_some());
+
+        let bytes = region.read_vec(0, LEN).unwrap();
+        let landed = bytes.iter().position(|&byte| byte != 7).unwrap();
+        assert!(bytes[landed..] == vec![0; LEN - landed], "{:?}", &bytes[landed..][..16]);
+    }
+}
+
+#[test]
+fn dropping_one_direction_of_a_connection_leaves_the_other() {
+    let _deadline = deadline(30);
+    let (Pair { endpoint, peer }, back) = both_ways();
+    drop((endpoint.am_bcopy(1, b"last"), endpoint));
+    back.finish(back.peer.flush()).unwrap();
+    assert_eq!(back.finish(peer.am_recv(1)).unwrap(), b"last");
+    for operation in [Operation::AmBcopy, Operation::PutZcopy] {
+        assert_eq!(carry(&back, operation, b"still open").unwrap(), b"still open");
+    }
+}
+
+#[test]
+fn pairings_that_do_not_meet_deliver_nothing_and_can_be_dropped() {
+    let _deadline = deadline(30);
+    let (left, right) = (open("tcp"), open("tcp"));
+    // The interfaces' ports decide which end dials, so each gets a turn.
+    for (ours, theirs) in [(&left, &right), (&right, &left)] {
+        let gone = theirs.pair().unwrap().address();
+        let endpoint = ours.pair().unwrap().connect(&gone).unwrap();
+        drop(endpoint.am_bcopy(1, b"to nobody"));
+        let (flush, start) = (endpoint.flush(), std::time::Instant::now());
+        drive(&[ours, theirs], || start.elapsed() > A_WHILE);
+        assert!(!flush.is_finished() || flush.wait().is_err());
+        assert!(!theirs.am_recv(1).is_finished());
+    }
+}
