@@ -34,9 +34,11 @@ use ucx_rs as _;
 mod bindings {
     include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
 }
+mod flags;
 mod macros;
 
 pub use bindings::*;
+pub use flags::*;
 pub use macros::*;
 
 // Only code generation assembles this, so `cargo doc` and `cargo check` work without UCX.

@@ -13,22 +13,6 @@ use crate::private::{Base, Opening, Transport};
 use crate::ring::{MAX_PAYLOAD, SLOTS};
 use crate::{Address, Device, Fabric, endpoint};
 
-/// `UCT_IFACE_FLAG_*`, which are macros that bindgen cannot evaluate.
-pub mod flag {
-    pub const AM_SHORT: u64 = 1 << 0;
-    pub const AM_BCOPY: u64 = 1 << 1;
-    pub const PENDING: u64 = 1 << 3;
-    pub const ERRHANDLE_PEER_FAILURE: u64 = 1 << 38;
-    pub const EP_CHECK: u64 = 1 << 39;
-    pub const CONNECT_TO_IFACE: u64 = 1 << 40;
-    pub const CB_SYNC: u64 = 1 << 44;
-    pub const INTER_NODE: u64 = 1 << 54;
-
-    pub const EVENT_SEND_COMP: u64 = 1 << 0;
-    pub const EVENT_RECV: u64 = 1 << 1;
-    pub const EVENT_FD: u64 = 1 << 3;
-}
-
 /// The longest short message, with its 8-byte header.
 pub const MAX_SHORT: usize = 2048;
 /// The processor time of one send or receive, in seconds, for UCX's choice of protocol.
@@ -144,16 +128,17 @@ impl<F: Fabric> Iface<F> {
     }
 
     fn describe(&self, attributes: &mut uct_iface_attr_t) {
-        let reach = if self.device.same_host_only { 0 } else { flag::INTER_NODE };
-        attributes.cap.flags = flag::AM_SHORT
-            | flag::AM_BCOPY
-            | flag::PENDING
-            | flag::ERRHANDLE_PEER_FAILURE
-            | flag::EP_CHECK
-            | flag::CONNECT_TO_IFACE
-            | flag::CB_SYNC
+        let reach = if self.device.same_host_only { 0 } else { UCT_IFACE_FLAG_INTER_NODE };
+        attributes.cap.flags = UCT_IFACE_FLAG_AM_SHORT
+            | UCT_IFACE_FLAG_AM_BCOPY
+            | UCT_IFACE_FLAG_PENDING
+            | UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE
+            | UCT_IFACE_FLAG_EP_CHECK
+            | UCT_IFACE_FLAG_CONNECT_TO_IFACE
+            | UCT_IFACE_FLAG_CB_SYNC
             | reach;
-        attributes.cap.event_flags = flag::EVENT_SEND_COMP | flag::EVENT_RECV | flag::EVENT_FD;
+        attributes.cap.event_flags =
+            UCT_IFACE_FLAG_EVENT_SEND_COMP | UCT_IFACE_FLAG_EVENT_RECV | UCT_IFACE_FLAG_EVENT_FD;
         attributes.cap.am.max_short = MAX_SHORT;
         attributes.cap.am.max_bcopy = MAX_PAYLOAD;
         attributes.cap.am.max_iov = usize::MAX;

@@ -9,21 +9,6 @@ use ucx_sys as sys;
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::log;
 
-/// `UCT_IFACE_FLAG_*`, which are macros that bindgen cannot evaluate. They never change.
-pub(super) mod flag {
-    pub const PENDING: u64 = 1 << 3;
-    pub const PEER_FAILURE: u64 = 1 << 38;
-    pub const EP_CHECK: u64 = 1 << 39;
-    pub const CONNECT_TO_IFACE: u64 = 1 << 40;
-    pub const CONNECT_TO_EP: u64 = 1 << 41;
-    pub const CB_SYNC: u64 = 1 << 44;
-    pub const EP_KEEPALIVE: u64 = 1 << 46;
-
-    pub const EVENT_SEND_COMP: u64 = 1 << 0;
-    pub const EVENT_RECV: u64 = 1 << 1;
-    pub const EVENT_FD: u64 = 1 << 3;
-}
-
 /// An operation that an interface may offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -82,22 +67,26 @@ impl Capabilities {
             sys::uct_iface_query(interface, ptr::from_mut(&mut attributes))
         })?;
         let cap = &attributes.cap;
-        let offered = |bit: u32, shortest: usize, longest: usize| {
-            (cap.flags >> bit & 1 != 0).then_some(shortest..=longest)
+        let offered = |flag: u64, shortest: usize, longest: usize| {
+            (cap.flags & flag != 0).then_some(shortest..=longest)
         };
         // Short operations take their length as 32 bits.
-        let short = |bit, longest: usize| offered(bit, 0, longest.min(u32::MAX as usize));
+        let short = |flag, longest: usize| offered(flag, 0, longest.min(u32::MAX as usize));
         Ok(Capabilities {
             lengths: [
-                offered(0, size_of::<u64>(), cap.am.max_short.min(u32::MAX as usize)),
-                offered(1, 0, cap.am.max_bcopy),
-                offered(2, cap.am.min_zcopy, cap.am.max_zcopy),
-                short(4, cap.put.max_short),
-                offered(5, 0, cap.put.max_bcopy),
-                offered(6, cap.put.min_zcopy, cap.put.max_zcopy),
-                short(8, cap.get.max_short),
-                offered(9, 0, cap.get.max_bcopy),
-                offered(10, cap.get.min_zcopy, cap.get.max_zcopy),
+                offered(
+                    sys::UCT_IFACE_FLAG_AM_SHORT,
+                    size_of::<u64>(),
+                    cap.am.max_short.min(u32::MAX as usize),
+                ),
+                offered(sys::UCT_IFACE_FLAG_AM_BCOPY, 0, cap.am.max_bcopy),
+                offered(sys::UCT_IFACE_FLAG_AM_ZCOPY, cap.am.min_zcopy, cap.am.max_zcopy),
+                short(sys::UCT_IFACE_FLAG_PUT_SHORT, cap.put.max_short),
+                offered(sys::UCT_IFACE_FLAG_PUT_BCOPY, 0, cap.put.max_bcopy),
+                offered(sys::UCT_IFACE_FLAG_PUT_ZCOPY, cap.put.min_zcopy, cap.put.max_zcopy),
+                short(sys::UCT_IFACE_FLAG_GET_SHORT, cap.get.max_short),
+                offered(sys::UCT_IFACE_FLAG_GET_BCOPY, 0, cap.get.max_bcopy),
+                offered(sys::UCT_IFACE_FLAG_GET_ZCOPY, cap.get.min_zcopy, cap.get.max_zcopy),
             ],
             max_am_header: cap.am.max_hdr,
             flags: cap.flags,
@@ -127,17 +116,17 @@ impl Capabilities {
 
     /// Whether [`Interface::connect`](super::Interface::connect) works.
     pub fn can_connect(&self) -> bool {
-        self.has(flag::CONNECT_TO_IFACE)
+        self.has(sys::UCT_IFACE_FLAG_CONNECT_TO_IFACE)
     }
 
     /// Whether [`Interface::pair`](super::Interface::pair) works.
     pub fn can_pair(&self) -> bool {
-        self.has(flag::CONNECT_TO_EP)
+        self.has(sys::UCT_IFACE_FLAG_CONNECT_TO_EP)
     }
 
     /// Whether a lost peer fails its endpoints. If not, operations to it may never end.
     pub fn detects_peer_loss(&self) -> bool {
-        self.has(flag::PEER_FAILURE)
+        self.has(sys::UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE)
     }
 
     /// The transport's own estimate of its latency.
@@ -160,7 +149,7 @@ impl Capabilities {
 
     /// Whether it receives active messages, and on the thread that makes progress.
     pub(super) fn receives(&self) -> bool {
-        self.has(flag::CB_SYNC) && self.lengths[..3].iter().any(Option::is_some)
+        self.has(sys::UCT_IFACE_FLAG_CB_SYNC) && self.lengths[..3].iter().any(Option::is_some)
     }
 
     /// Release builds of UCX check none of this, and crash or corrupt memory instead.

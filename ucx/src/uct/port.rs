@@ -10,7 +10,7 @@ use std::{array, env, ptr};
 
 use ucx_sys as sys;
 
-use super::capabilities::{Capabilities, flag};
+use super::capabilities::Capabilities;
 use super::domain::{MemoryDomain, c_string};
 use super::inbox::{Inbox, on_message};
 use super::link::Link;
@@ -69,7 +69,7 @@ impl Port {
             });
             let capabilities = capabilities.inspect_err(|_| sys::uct_iface_close(handle))?;
             let mut fd = -1;
-            let has_fd = capabilities.has_event(flag::EVENT_FD)
+            let has_fd = capabilities.has_event(sys::UCT_IFACE_FLAG_EVENT_FD)
                 && sys::uct_iface_event_fd_get(handle, &mut fd) == sys::UCS_OK;
             sys::uct_iface_progress_enable(handle, ALL_PROGRESS);
             Ok(Port {
@@ -101,7 +101,7 @@ impl Port {
         // SAFETY: by the contract above. The port is closed only when it has no links.
         let link = unsafe {
             log::explained("connecting", || sys::uct_ep_create(&params, &mut handle))?;
-            Link::new(handle, self.capabilities.has(flag::PENDING))
+            Link::new(handle, self.capabilities.has(sys::UCT_IFACE_FLAG_PENDING))
         };
         if let Some((_, status)) = self.handlers.early_failure.take().filter(|it| it.0 == handle) {
             link.fail(status);
@@ -134,7 +134,9 @@ impl Port {
 
     /// Looks for dead peers, where the transport finds them only when asked.
     pub(super) fn probe_peers(&self) {
-        if self.capabilities.has(flag::EP_CHECK) && !self.capabilities.has(flag::EP_KEEPALIVE) {
+        if self.capabilities.has(sys::UCT_IFACE_FLAG_EP_CHECK)
+            && !self.capabilities.has(sys::UCT_IFACE_FLAG_EP_KEEPALIVE)
+        {
             // SAFETY: the links are not destroyed, and the interface offers the check.
             self.links().iter().for_each(|link| unsafe { link.probe() });
         }
@@ -143,8 +145,8 @@ impl Port {
     /// Asks for the event descriptor to signal the next event. False if it cannot be relied on.
     pub(super) fn arm(&self) -> bool {
         let offered = |flag, event| if self.capabilities.has_event(flag) { event } else { 0 };
-        let events = offered(flag::EVENT_SEND_COMP, sys::UCT_EVENT_SEND_COMP)
-            | offered(flag::EVENT_RECV, sys::UCT_EVENT_RECV);
+        let events = offered(sys::UCT_IFACE_FLAG_EVENT_SEND_COMP, sys::UCT_EVENT_SEND_COMP)
+            | offered(sys::UCT_IFACE_FLAG_EVENT_RECV, sys::UCT_EVENT_RECV);
         let signals_messages = self.event_fd.is_some() && events & sys::UCT_EVENT_RECV != 0;
         // SAFETY: the interface is open, and offers these events.
         (self.event_fd.is_none()
@@ -153,7 +155,7 @@ impl Port {
     }
 
     pub(super) fn signals_completions(&self) -> bool {
-        self.event_fd.is_some() && self.capabilities.has_event(flag::EVENT_SEND_COMP)
+        self.event_fd.is_some() && self.capabilities.has_event(sys::UCT_IFACE_FLAG_EVENT_SEND_COMP)
     }
 
     /// # Safety
