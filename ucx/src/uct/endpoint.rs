@@ -185,12 +185,8 @@ impl Endpoint {
     /// data: puts are then at the peer, and active messages on their way or there. It fails if one
     /// of them failed on the way.
     pub fn flush(&self) -> Request<Result<()>> {
-        self.post_bare(Action::Flush)
-    }
-
-    /// Makes earlier operations take effect at the peer before later ones.
-    pub fn fence(&self) -> Request<Result<()>> {
-        self.post_bare(Action::Fence)
+        // SAFETY: every endpoint offers a flush, and it has no data.
+        unsafe { self.post(self.new_slot(Action::Flush), Ok(()), |_, slot| slot.take_outcome()) }
     }
 
     pub(super) fn peer_domain(&self) -> u64 {
@@ -227,11 +223,6 @@ impl Endpoint {
         );
         interface.core().attend(interface.port(), link);
         request
-    }
-
-    fn post_bare(&self, action: Action) -> Request<Result<()>> {
-        // SAFETY: every endpoint offers flush and fence, and they have no data.
-        unsafe { self.post(self.new_slot(action), Ok(()), |_, slot| slot.take_outcome()) }
     }
 
     /// Posts a send that copies `bytes`: in the transport if it has room, and else in a slot.

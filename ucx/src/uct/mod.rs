@@ -55,13 +55,15 @@
 //! # Limits
 //!
 //! * The loaded UCX must be the release that the program was built for, and so must the peer's.
+//!   Both must also have the same sizes in the transport's settings, which UCT does not compare.
 //! * Peers are trusted, as everywhere in UCX. That includes keeping an interface open while its
 //!   address is in use: `posix` names memory by a file descriptor, which the peer may reuse.
 //! * Nothing has run on RDMA hardware or a real GPU. Where a transport needs registered memory,
 //!   each `zcopy` operation registers its buffer anew.
 //! * A domain that can neither allocate nor register the memory asked for cannot expose it. That
 //!   rules out `cuda_ipc`.
-//! * UCT's atomics, tag offload and connection managers are not offered.
+//! * UCT's atomics, tag offload and connection managers are not offered. Nor is its fence, which
+//!   orders nothing on `cuda_copy`: wait for a flush.
 
 mod address;
 mod capabilities;

@@ -44,7 +44,6 @@ pub(super) enum Action {
     GetShort(Target),
     GetBcopy(Target),
     GetZcopy(Target),
-    Fence,
     #[default]
     Flush,
 }
@@ -92,7 +91,6 @@ impl Action {
                     sys::uct_ep_get_bcopy(ep, Some(unpack), start, len, at.address, at.key, done)
                 }
                 Action::GetZcopy(at) => sys::uct_ep_get_zcopy(ep, iov, 1, at.address, at.key, done),
-                Action::Fence => sys::uct_ep_fence(ep, 0),
                 Action::Flush => sys::uct_ep_flush(ep, sys::UCT_FLUSH_FLAG_LOCAL, done),
             }
         }
