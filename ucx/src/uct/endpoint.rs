@@ -38,12 +38,7 @@ impl Interface {
             };
             // SAFETY: the port is open, and its transport has accepted the addresses.
             let link = unsafe { self.port().create_link(params) }?;
-            self.core().rouse();
-            Ok(Endpoint(Rc::new(Handle {
-                link,
-                peer_domain: peer.domain,
-                interface: self.clone(),
-            })))
+            Ok(Handle { link, peer_domain: 0, interface: self.clone() }.connected_to(peer))
         })
     }
 
@@ -85,7 +80,7 @@ impl Pairing {
 
     /// Connects to the address of the peer's pairing. Send only once the peer has connected too.
     pub fn connect(self, peer: &Address) -> Result<Endpoint> {
-        let mut handle = self.handle;
+        let handle = self.handle;
         let Some(endpoint) = peer.endpoint.as_ref().filter(|_| *peer != self.address) else {
             let message = "a pairing connects to the address of another pairing";
             return Err(Error::new(ErrorKind::InvalidInput, message));
@@ -102,9 +97,7 @@ impl Pairing {
                 )
             })
         })?;
-        handle.peer_domain = peer.domain;
-        handle.interface.core().rouse();
-        Ok(Endpoint(Rc::new(handle)))
+        Ok(handle.connected_to(peer))
     }
 }
 
@@ -127,6 +120,15 @@ struct Handle {
     link: Rc<Link>,
     peer_domain: u64,
     interface: Interface,
+}
+
+impl Handle {
+    fn connected_to(mut self, peer: &Address) -> Endpoint {
+        self.peer_domain = peer.domain;
+        self.link.has_peer.set(true);
+        self.interface.core().rouse();
+        Endpoint(Rc::new(self))
+    }
 }
 
 impl Endpoint {

@@ -32,6 +32,8 @@ pub(super) struct Link {
     unflushed_error: Cell<Option<Error>>,
     /// Whether anything has been posted since the last flush.
     pub(super) is_dirty: Cell<bool>,
+    /// False while it is a pairing, which has no peer to ask about.
+    pub(super) has_peer: Cell<bool>,
     /// Whether the user has dropped it.
     pub(super) is_released: Cell<bool>,
     /// Whether it is on the worker's list of links to settle.
@@ -56,6 +58,7 @@ impl Link {
             error: OnceCell::new(),
             unflushed_error: Cell::new(None),
             is_dirty: Cell::new(false),
+            has_peer: Cell::new(false),
             is_released: Cell::new(false),
             is_listed: Cell::new(false),
         })
@@ -225,7 +228,7 @@ impl Link {
     ///
     /// The link must not be destroyed, and its interface must offer the check.
     pub(super) unsafe fn probe(&self) {
-        if self.error.get().is_none() {
+        if self.has_peer.get() && self.error.get().is_none() {
             // SAFETY: by the contract above.
             unsafe { sys::uct_ep_check(self.handle(), 0, ptr::null_mut()) };
         }
