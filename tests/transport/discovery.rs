@@ -1,6 +1,6 @@
 //! Finding transports by query, and the checks on what travels between peers.
 
-use ucx::uct::{Address, Component, Descriptor, Operation, Worker};
+use ucx::uct::{Address, Component, Descriptor, OperationKind, Worker};
 use ucx::{ErrorKind, Transport};
 use ucx_test_support::deadline;
 
@@ -36,7 +36,7 @@ fn queries_lead_from_components_to_every_transport() {
 fn capabilities_describe_the_transport() {
     let (tcp, posix) = (open("tcp"), open("posix"));
     let (tcp, posix) = (tcp.capabilities(), posix.capabilities());
-    use Operation::*;
+    use OperationKind::*;
     assert_eq!(Vec::from_iter(tcp.operations()), [AmShort, AmBcopy, AmZcopy, PutZcopy]);
     assert!(tcp.can_connect() && tcp.can_pair() && tcp.detects_peer_loss());
     assert!(posix.can_connect() && !posix.can_pair() && posix.detects_peer_loss());

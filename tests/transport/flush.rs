@@ -4,10 +4,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use futures::future::FusedFuture;
-use ucx::uct::{Interface, Region, Request, Stage};
+use ucx::uct::{Cancellation, Interface, Region, Request, Stage};
 use ucx_test_support::{deadline, pattern};
 
-use crate::support::{Drops, Pair, blocked, drive, fill, numbered};
+use crate::support::{Drops, Pair, blocked, drive, ended, fill, numbered};
 
 const LEN: usize = 64 << 10;
 
@@ -70,7 +70,9 @@ fn in_progress_finishes_when_the_peer_has_answered() {
     pair.endpoint.am_short(1, 5, &[]).wait().unwrap();
     let flush = pair.endpoint.flush();
     assert_eq!(flush.stage(), Stage::InFlight);
-    let flush = blocked(flush, Stage::InFlight).cancel().unwrap_err();
+    let Cancellation::InFlight(flush) = blocked(flush, Stage::InFlight).cancel() else {
+        panic!("a flush in flight was stopped")
+    };
     completes_once(flush, &[pair.endpoint.interface(), &pair.peer]);
     assert!(pair.peer.am_recv(1).is_finished());
 }
@@ -95,7 +97,7 @@ fn no_resource_behind_a_full_socket_is_retried_and_then_in_progress() {
     completes_once(flush, &[pair.endpoint.interface(), &pair.peer]);
     // The flush has covered them all, so none needs more progress.
     for number in 0..count {
-        assert!(pair.peer.am_recv(1).cancel().unwrap().unwrap() == numbered(number, 4096));
+        assert!(ended(pair.peer.am_recv(1)).unwrap() == numbered(number, 4096));
     }
 }
 
@@ -142,7 +144,7 @@ fn a_request_or_endpoint_dropped_while_queued_loses_nothing() {
     let flush = endpoint.flush();
     drop(endpoint);
     completes_once(blocked(flush, Stage::Queued), &[&ours, &peer]);
-    assert_eq!(peer.am_recv(1).cancel().unwrap().unwrap(), b"early");
+    assert_eq!(ended(peer.am_recv(1)).unwrap(), b"early");
 }
 
 #[test]

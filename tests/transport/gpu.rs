@@ -26,7 +26,7 @@ struct Gpu {
 impl Gpu {
     fn new() -> Gpu {
         let (_context, interface) = (CudaContext::new(0).unwrap(), open("cuda_copy"));
-        let region = interface.memory_domain().expose_in(MemoryType::Cuda, LEN).unwrap();
+        let region = interface.memory_domain().expose_as(MemoryType::Cuda, LEN).unwrap();
         Gpu { region, interface, drops: Drops::default(), _context }
     }
 

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use futures::executor::block_on;
 use futures::future::join_all;
-use ucx::uct::{Address, Capabilities, Descriptor, Operation, RemoteRegion, Stage};
+use ucx::uct::{Address, Capabilities, Descriptor, OperationKind, RemoteRegion, Stage};
 use ucx::{ErrorKind, MemoryType};
 use ucx_test_support::{Peer, Usage, cpu_share, deadline, isolated, pattern, role};
 
-use crate::support::{A_WHILE, Pair, blocked, drive, fill, numbered, open, promptly};
+use crate::support::{A_WHILE, Pair, blocked, drive, ended, fill, numbered, open, promptly};
 
-const ALL: [Operation; 9] = {
-    use Operation::*;
+const ALL: [OperationKind; 9] = {
+    use OperationKind::*;
     [AmShort, AmBcopy, AmZcopy, PutShort, PutBcopy, PutZcopy, GetShort, GetBcopy, GetZcopy]
 };
 const REGION_LEN: usize = 1 << 20;
@@ -21,7 +21,7 @@ fn with_window(transports: &[&'static str]) -> Vec<&'static str> {
 }
 
 /// Moves `bytes` with one operation. Returns them as they arrived.
-fn carry(pair: &Pair, operation: Operation, bytes: &[u8]) -> ucx::Result<Vec<u8>> {
+fn carry(pair: &Pair, operation: OperationKind, bytes: &[u8]) -> ucx::Result<Vec<u8>> {
     const OFFSET: usize = 24;
     let (endpoint, region) =
         (&pair.endpoint, pair.peer.memory_domain().expose(REGION_LEN + OFFSET)?);
@@ -35,24 +35,30 @@ fn carry(pair: &Pair, operation: Operation, bytes: &[u8]) -> ucx::Result<Vec<u8>
     };
     let source = || region.write(OFFSET, bytes).map(|()| &remote);
     match operation {
-        Operation::AmShort => {
+        OperationKind::AmShort => {
             let header = u64::from_ne_bytes(head.try_into().unwrap());
             message(pair.finish(endpoint.am_short(31, header, tail)))
         }
-        Operation::AmBcopy => message(pair.finish(endpoint.am_bcopy(31, bytes))),
-        Operation::AmZcopy => {
+        OperationKind::AmBcopy => message(pair.finish(endpoint.am_bcopy(31, bytes))),
+        OperationKind::AmZcopy => {
             assert_eq!(pair.finish(endpoint.am_zcopy(31, head, tail.to_vec()))?, tail);
             message(Ok(()))
         }
-        Operation::PutShort => written(pair.finish(remote.put_short(OFFSET, bytes))),
-        Operation::PutBcopy => written(pair.finish(remote.put_bcopy(OFFSET, bytes))),
-        Operation::PutZcopy => {
+        OperationKind::PutShort => written(pair.finish(remote.put_short(OFFSET, bytes))),
+        OperationKind::PutBcopy => written(pair.finish(remote.put_bcopy(OFFSET, bytes))),
+        OperationKind::PutZcopy => {
             assert_eq!(pair.finish(remote.put_zcopy(OFFSET, bytes.to_vec()))?, bytes);
             written(Ok(()))
         }
-        Operation::GetShort => Ok(pair.finish(source()?.get_short(OFFSET, bytes.len(), space))?),
-        Operation::GetBcopy => Ok(pair.finish(source()?.get_bcopy(OFFSET, bytes.len(), space))?),
-        Operation::GetZcopy => Ok(pair.finish(source()?.get_zcopy(OFFSET, bytes.len(), space))?),
+        OperationKind::GetShort => {
+            Ok(pair.finish(source()?.get_short(OFFSET, bytes.len(), space))?)
+        }
+        OperationKind::GetBcopy => {
+            Ok(pair.finish(source()?.get_bcopy(OFFSET, bytes.len(), space))?)
+        }
+        OperationKind::GetZcopy => {
+            Ok(pair.finish(source()?.get_zcopy(OFFSET, bytes.len(), space))?)
+        }
         _ => unreachable!(),
     }
 }
@@ -81,7 +87,7 @@ fn each_operation_works_within_its_limits_and_is_an_error_outside_them() {
         }
     }
     // Only the GPU and RDMA transports have a short get.
-    assert!(ALL.iter().all(|it| ran.contains(it) || *it == Operation::GetShort), "{ran:?}");
+    assert!(ALL.iter().all(|it| ran.contains(it) || *it == OperationKind::GetShort), "{ran:?}");
 }
 
 #[test]
@@ -101,9 +107,10 @@ fn bad_ids_headers_and_ranges_are_errors() {
     let domain = peer.memory_domain();
     assert_eq!(domain.expose(0).unwrap_err().kind(), invalid);
     assert_eq!(domain.expose(1 << 60).unwrap_err().kind(), ErrorKind::Exhausted);
-    assert_eq!(domain.expose_in(MemoryType::Cuda, 8).unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(domain.expose_as(MemoryType::Cuda, 8).unwrap_err().kind(), ErrorKind::Unsupported);
     let region = domain.expose(100).unwrap();
     let remote = endpoint.attach(&region.descriptor()).unwrap();
+    assert_eq!((remote.len(), remote.descriptor()), (100, &region.descriptor()));
     let cma = Pair::connecting("cma");
     let source = cma.peer.memory_domain().expose(100).unwrap();
     let get = cma.endpoint.attach(&source.descriptor()).unwrap().get_zcopy(0, 9, vec![0; 8]);
@@ -123,7 +130,7 @@ fn queued_sends_keep_their_order_and_can_be_cancelled() {
         let count = fill(&pair.endpoint, 4096);
         let unwanted = pair.endpoint.am_bcopy(1, b"never sent");
         let last = pair.endpoint.am_short(1, 7, b"last");
-        assert_eq!(unwanted.cancel().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+        assert_eq!(ended(unwanted).unwrap_err().kind(), ErrorKind::Cancelled);
         for number in 0..count {
             assert!(pair.finish(pair.peer.am_recv(1)).unwrap() == numbered(number, 4096));
         }
@@ -137,7 +144,7 @@ fn dropped_receives_give_their_messages_back_in_order() {
     let _deadline = deadline(30);
     let pair = Pair::connected("self");
     drop(pair.peer.am_recv(1));
-    assert_eq!(pair.peer.am_recv(1).cancel().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!(ended(pair.peer.am_recv(1)).unwrap_err().kind(), ErrorKind::Cancelled);
     let receives = [pair.peer.am_recv(1), pair.peer.am_recv(1)];
     (0..3).for_each(|number| pair.endpoint.am_bcopy(1, &[number]).wait().unwrap());
     assert!(receives.iter().all(|receive| receive.is_finished()));
@@ -153,7 +160,7 @@ fn paired_endpoints_send_both_ways() {
     let addresses = (ours.address(), theirs.address());
     let there = Pair { endpoint: ours.connect(&addresses.1).unwrap(), peer: right };
     let back = Pair { endpoint: theirs.connect(&addresses.0).unwrap(), peer: left };
-    for (pair, operation) in [(&there, Operation::AmBcopy), (&back, Operation::PutZcopy)] {
+    for (pair, operation) in [(&there, OperationKind::AmBcopy), (&back, OperationKind::PutZcopy)] {
         assert_eq!(carry(pair, operation, b"paired").unwrap(), b"paired");
     }
 }
@@ -345,7 +352,7 @@ fn both_ways() -> (Pair, Pair) {
     let there = Pair::connected("tcp");
     let ours = there.endpoint.interface().clone();
     let back = Pair { endpoint: there.peer.connect(&ours.address()).unwrap(), peer: ours };
-    assert_eq!(carry(&back, Operation::PutZcopy, b"back").unwrap(), b"back");
+    assert_eq!(carry(&back, OperationKind::PutZcopy, b"back").unwrap(), b"back");
     (there, back)
 }
 
@@ -375,7 +382,7 @@ fn dropping_one_direction_of_a_connection_leaves_the_other() {
     drop((endpoint.am_bcopy(1, b"last"), endpoint));
     back.finish(back.peer.flush()).unwrap();
     assert_eq!(back.finish(peer.am_recv(1)).unwrap(), b"last");
-    for operation in [Operation::AmBcopy, Operation::PutZcopy] {
+    for operation in [OperationKind::AmBcopy, OperationKind::PutZcopy] {
         assert_eq!(carry(&back, operation, b"still open").unwrap(), b"still open");
     }
 }

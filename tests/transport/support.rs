@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use ucx::uct::{Endpoint, Interface, Request, Stage, Worker};
+use ucx::uct::{Cancellation, Endpoint, Interface, Request, Stage, Worker};
 use ucx::{Buffer, Transport};
 
 /// How long a request must stay pending to count as blocked.
@@ -75,6 +75,13 @@ pub fn blocked<T>(request: Request<T>, stage: Stage) -> Request<T> {
     let request = late.into_request();
     assert_eq!(request.stage(), stage);
     request
+}
+
+/// The result of a request that has finished or can be stopped, with no further progress.
+#[track_caller]
+pub fn ended<T>(request: Request<T>) -> T {
+    let Cancellation::Ended(result) = request.cancel() else { panic!("the request is in flight") };
+    result
 }
 
 /// Message `number` of a series: its number, and then a pattern.

@@ -9,7 +9,9 @@ use ucx_test_support::{Channel, Peer, Usage, cpu_share, deadline, isolated, patt
 use ucx_transport::window::{Faults, WindowFabric, inject};
 
 use crate::conformance::{Flawed, POISON, POISONABLE};
-use crate::support::{Pair, blocked, drive, fill, numbered, open, promptly, window_mappings};
+use crate::support::{
+    Pair, blocked, drive, ended, fill, numbered, open, promptly, window_mappings,
+};
 
 fn own_mappings() -> usize {
     window_mappings(std::process::id())
@@ -35,7 +37,7 @@ fn a_full_ring_pushes_back_and_loses_nothing() {
             .for_each(|number| drop(pair.endpoint.am_bcopy(1, &numbered(number, len))));
         let flush = blocked(pair.endpoint.flush(), Stage::Queued);
         expect_numbered(&pair, count, len);
-        flush.cancel().unwrap().unwrap();
+        ended(flush).unwrap();
     }
 }
 
@@ -140,10 +142,10 @@ fn rings_are_freed_when_their_connections_close() {
         // Those that close before, or while, the peer accepts them must leave nothing either.
         drop(connect(20));
         let half_open = connect(20);
-        blocked(peer.am_recv(2), Stage::Queued).cancel().unwrap().unwrap_err();
+        ended(blocked(peer.am_recv(2), Stage::Queued)).unwrap_err();
         drop((endpoints, half_open));
         promptly(|| drive(&[&ours, &peer], || own_mappings() == 0));
-        (0..100).for_each(|_| assert_eq!(peer.am_recv(1).cancel().unwrap().unwrap(), b"hello"));
+        (0..100).for_each(|_| assert_eq!(ended(peer.am_recv(1)).unwrap(), b"hello"));
     });
 }
 

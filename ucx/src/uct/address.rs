@@ -121,9 +121,13 @@ pub struct Descriptor {
 
 impl Descriptor {
     /// The region's length in bytes.
-    #[allow(clippy::len_without_is_empty, reason = "a region is never empty")]
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    /// Whether the region's length is 0, which it never is.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
     }
 
     /// Bytes to send to a peer, with a format version and a checksum.

@@ -12,7 +12,7 @@ use crate::process::log;
 /// An operation that an interface may offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Operation {
+pub enum OperationKind {
     /// [`Endpoint::am_short`](super::Endpoint::am_short). Its length includes the 8-byte header.
     AmShort,
     /// [`Endpoint::am_bcopy`](super::Endpoint::am_bcopy).
@@ -33,8 +33,8 @@ pub enum Operation {
     GetZcopy,
 }
 
-const OPERATIONS: [Operation; 9] = {
-    use Operation::*;
+const OPERATIONS: [OperationKind; 9] = {
+    use OperationKind::*;
     [AmShort, AmBcopy, AmZcopy, PutShort, PutBcopy, PutZcopy, GetShort, GetBcopy, GetZcopy]
 };
 
@@ -100,12 +100,12 @@ impl Capabilities {
     }
 
     /// The operations that it offers.
-    pub fn operations(&self) -> impl Iterator<Item = Operation> {
+    pub fn operations(&self) -> impl Iterator<Item = OperationKind> {
         OPERATIONS.into_iter().filter(|&operation| self.lengths(operation).is_some())
     }
 
     /// The lengths in bytes that `operation` takes, or `None` if it is not offered.
-    pub fn lengths(&self, operation: Operation) -> Option<RangeInclusive<usize>> {
+    pub fn lengths(&self, operation: OperationKind) -> Option<RangeInclusive<usize>> {
         self.lengths[operation as usize].clone()
     }
 
@@ -154,7 +154,7 @@ impl Capabilities {
 
     /// Release builds of UCX check none of this, and crash or corrupt memory instead.
     #[inline]
-    pub(super) fn check(&self, operation: Operation, len: usize) -> Result<()> {
+    pub(super) fn check(&self, operation: OperationKind, len: usize) -> Result<()> {
         match &self.lengths[operation as usize] {
             Some(lengths) if lengths.contains(&len) => Ok(()),
             _ => Err(self.refuse(operation, len)),
@@ -162,7 +162,7 @@ impl Capabilities {
     }
 
     #[cold]
-    fn refuse(&self, operation: Operation, len: usize) -> Error {
+    fn refuse(&self, operation: OperationKind, len: usize) -> Error {
         match self.lengths(operation) {
             Some(lengths) => Error::new(
                 ErrorKind::InvalidInput,

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use ucx_sys as sys;
 
 use super::address::{Address, Opaque};
-use super::capabilities::{Operation, check_am_id};
+use super::capabilities::{OperationKind, check_am_id};
 use super::domain::setting_up;
 use super::interface::Interface;
 use super::link::Link;
@@ -145,7 +145,8 @@ impl Endpoint {
     /// Sends a small active message. The peer receives `header` in native byte order, and then
     /// `payload`, which is copied before this returns.
     pub fn am_short(&self, id: u8, header: u64, payload: &[u8]) -> Request<Result<()>> {
-        let checked = self.check_am(Operation::AmShort, id, size_of_val(&header) + payload.len());
+        let checked =
+            self.check_am(OperationKind::AmShort, id, size_of_val(&header) + payload.len());
         // SAFETY: the action is checked against the capabilities.
         unsafe { self.post_copy(checked.map(|()| Action::AmShort(id, header)), payload, None) }
     }
@@ -153,7 +154,7 @@ impl Endpoint {
     /// Sends an active message through the transport's buffer. `payload` is copied before this
     /// returns.
     pub fn am_bcopy(&self, id: u8, payload: &[u8]) -> Request<Result<()>> {
-        let checked = self.check_am(Operation::AmBcopy, id, payload.len());
+        let checked = self.check_am(OperationKind::AmBcopy, id, payload.len());
         // SAFETY: the action is checked against the capabilities.
         unsafe { self.post_copy(checked.map(|()| Action::AmBcopy(id)), payload, None) }
     }
@@ -168,7 +169,7 @@ impl Endpoint {
     ) -> Request<Result<B, BufferError<B>>> {
         let data = payload.contents().cast_mut();
         let slot =
-            self.check_am(Operation::AmZcopy, id, header.len() + data.len()).and_then(|()| {
+            self.check_am(OperationKind::AmZcopy, id, header.len() + data.len()).and_then(|()| {
                 let longest = self.interface().capabilities().max_am_header();
                 if header.len() > longest {
                     let message =
@@ -195,7 +196,7 @@ impl Endpoint {
         self.0.peer_domain
     }
 
-    fn check_am(&self, operation: Operation, id: u8, len: usize) -> Result<()> {
+    fn check_am(&self, operation: OperationKind, id: u8, len: usize) -> Result<()> {
         self.interface().capabilities().check(operation, len).and_then(|()| check_am_id(id))
     }
 

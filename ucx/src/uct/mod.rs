@@ -80,12 +80,12 @@ mod slot;
 mod worker;
 
 pub use address::{Address, Descriptor};
-pub use capabilities::{Capabilities, Operation};
+pub use capabilities::{Capabilities, OperationKind};
 pub use domain::{Component, MemoryDomain};
 pub use endpoint::{Endpoint, Pairing};
 pub use interface::Interface;
 pub use region::Region;
 pub use remote::RemoteRegion;
-pub use request::Request;
+pub use request::{Cancellation, Request};
 pub use slot::Stage;
 pub use worker::Worker;

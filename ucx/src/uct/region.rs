@@ -17,11 +17,11 @@ use crate::process::{fork, log};
 impl MemoryDomain {
     /// Makes `len` bytes of zeroed host memory that peers of this domain's interfaces can reach.
     pub fn expose(&self, len: usize) -> Result<Region> {
-        self.expose_in(MemoryType::Host, len)
+        self.expose_as(MemoryType::Host, len)
     }
 
     /// The same for any memory that the domain can allocate. Device memory is not zeroed.
-    pub fn expose_in(&self, memory: MemoryType, len: usize) -> Result<Region> {
+    pub fn expose_as(&self, memory: MemoryType, len: usize) -> Result<Region> {
         if len == 0 {
             return Err(Error::new(ErrorKind::InvalidInput, "a region needs at least one byte"));
         }

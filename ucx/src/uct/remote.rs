@@ -6,7 +6,7 @@ use std::{fmt, ptr};
 use ucx_sys as sys;
 
 use super::address::Descriptor;
-use super::capabilities::Operation;
+use super::capabilities::OperationKind;
 use super::domain::{MemoryDomain, setting_up};
 use super::endpoint::{Endpoint, Returned, hand_back};
 use super::request::Request;
@@ -41,7 +41,7 @@ impl Endpoint {
             bundle = Some(unpacked);
         }
         let key = Rc::new(Key { bundle, domain });
-        Ok(RemoteRegion { key, start: region.start, len: region.len, endpoint: self.clone() })
+        Ok(RemoteRegion { key, descriptor: region.clone(), endpoint: self.clone() })
     }
 }
 
@@ -67,16 +67,24 @@ impl Drop for Key {
 #[derive(Clone)]
 pub struct RemoteRegion {
     key: Rc<Key>,
-    start: u64,
-    len: usize,
+    descriptor: Descriptor,
     endpoint: Endpoint,
 }
 
 impl RemoteRegion {
     /// The length in bytes.
-    #[allow(clippy::len_without_is_empty, reason = "a region is never empty")]
     pub fn len(&self) -> usize {
-        self.len
+        self.descriptor.len()
+    }
+
+    /// Whether the length is 0, which it never is.
+    pub fn is_empty(&self) -> bool {
+        self.descriptor.is_empty()
+    }
+
+    /// The descriptor that it was attached with.
+    pub fn descriptor(&self) -> &Descriptor {
+        &self.descriptor
     }
 
     /// Its endpoint.
@@ -86,12 +94,12 @@ impl RemoteRegion {
 
     /// Writes a few bytes at `offset`. They are copied before this returns.
     pub fn put_short(&self, offset: usize, bytes: &[u8]) -> Request<Result<()>> {
-        self.put_copy(Operation::PutShort, Action::PutShort, offset, bytes)
+        self.put_copy(OperationKind::PutShort, Action::PutShort, offset, bytes)
     }
 
     /// Writes at `offset` through the transport's buffer. The bytes are copied before this returns.
     pub fn put_bcopy(&self, offset: usize, bytes: &[u8]) -> Request<Result<()>> {
-        self.put_copy(Operation::PutBcopy, Action::PutBcopy, offset, bytes)
+        self.put_copy(OperationKind::PutBcopy, Action::PutBcopy, offset, bytes)
     }
 
     /// Writes at `offset` straight from `buffer`, and hands that back.
@@ -101,7 +109,7 @@ impl RemoteRegion {
         buffer: B,
     ) -> Request<Result<B, BufferError<B>>> {
         let data = buffer.contents().cast_mut();
-        let action = self.target(Operation::PutZcopy, offset, data.len()).map(Action::PutZcopy);
+        let action = self.target(OperationKind::PutZcopy, offset, data.len()).map(Action::PutZcopy);
         // SAFETY: the action is checked, and only reads the buffer's contents.
         unsafe { self.transfer(action, buffer, data, hand_back) }
     }
@@ -113,7 +121,7 @@ impl RemoteRegion {
         len: usize,
         buffer: B,
     ) -> Request<Result<B, BufferError<B>>> {
-        self.get(Operation::GetShort, Action::GetShort, offset, len, buffer)
+        self.get(OperationKind::GetShort, Action::GetShort, offset, len, buffer)
     }
 
     /// Reads `len` bytes at `offset` through the transport's buffer, into host memory.
@@ -123,7 +131,7 @@ impl RemoteRegion {
         len: usize,
         buffer: B,
     ) -> Request<Result<B, BufferError<B>>> {
-        self.get(Operation::GetBcopy, Action::GetBcopy, offset, len, buffer)
+        self.get(OperationKind::GetBcopy, Action::GetBcopy, offset, len, buffer)
     }
 
     /// Reads `len` bytes at `offset` straight into `buffer`.
@@ -133,19 +141,19 @@ impl RemoteRegion {
         len: usize,
         buffer: B,
     ) -> Request<Result<B, BufferError<B>>> {
-        self.get(Operation::GetZcopy, Action::GetZcopy, offset, len, buffer)
+        self.get(OperationKind::GetZcopy, Action::GetZcopy, offset, len, buffer)
     }
 
-    fn target(&self, operation: Operation, offset: usize, len: usize) -> Result<Target> {
+    fn target(&self, operation: OperationKind, offset: usize, len: usize) -> Result<Target> {
         self.endpoint.interface().capabilities().check(operation, len)?;
-        check_range(offset, len, self.len, "remote region")?;
+        check_range(offset, len, self.len(), "remote region")?;
         let key = self.key.bundle.map_or(sys::uct_rkey_t::MAX, |bundle| bundle.rkey);
-        Ok(Target { address: self.start + offset as u64, key })
+        Ok(Target { address: self.descriptor.start + offset as u64, key })
     }
 
     fn put_copy(
         &self,
-        operation: Operation,
+        operation: OperationKind,
         action: fn(Target) -> Action,
         offset: usize,
         bytes: &[u8],
@@ -160,7 +168,7 @@ impl RemoteRegion {
 
     fn get<B: BufferMut>(
         &self,
-        operation: Operation,
+        operation: OperationKind,
         action: fn(Target) -> Action,
         offset: usize,
         len: usize,
@@ -207,6 +215,6 @@ impl RemoteRegion {
 
 impl fmt::Debug for RemoteRegion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RemoteRegion").field("len", &self.len).finish_non_exhaustive()
+        f.debug_struct("RemoteRegion").field("len", &self.len()).finish_non_exhaustive()
     }
 }

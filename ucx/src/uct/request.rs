@@ -31,6 +31,18 @@ pub struct Request<T: 'static> {
     pending: Option<Pending<T>>,
 }
 
+/// What came of [`Request::cancel`].
+#[derive(Debug)]
+#[must_use]
+pub enum Cancellation<T: 'static> {
+    /// The operation has ended. Its result is an error of kind
+    /// [`Cancelled`](crate::ErrorKind::Cancelled) if it was stopped, and the real one if it had
+    /// finished first.
+    Ended(T),
+    /// The transport has started it, and cannot stop it.
+    InFlight(Request<T>),
+}
+
 pub(super) struct Pending<T> {
     pub(super) interface: Interface,
     pub(super) slot: Rc<Slot>,
@@ -125,14 +137,8 @@ impl<T> Request<T> {
         }
     }
 
-    /// Stops the operation if it is still [queued](Stage::Queued), and gives an error of kind
-    /// [`Cancelled`](crate::ErrorKind::Cancelled) as its result. One that has finished gives its
-    /// real result.
-    ///
-    /// # Errors
-    ///
-    /// One that is in flight cannot be stopped, and is handed back.
-    pub fn cancel(mut self) -> Result<T, Self> {
+    /// Stops the operation if it is still [queued](Stage::Queued), and says what came of that.
+    pub fn cancel(mut self) -> Cancellation<T> {
         if let Some(pending) = self.pending.as_ref().filter(|_| self.stage() == Stage::Queued) {
             match &pending.place {
                 Place::Link(link) => link.cancel(&pending.slot),
@@ -140,7 +146,10 @@ impl<T> Request<T> {
                 Place::Nowhere => {}
             }
         }
-        if self.is_finished() { Ok(self.take_result()) } else { Err(self) }
+        match self.is_finished() {
+            true => Cancellation::Ended(self.take_result()),
+            false => Cancellation::InFlight(self),
+        }
     }
 
     #[inline]

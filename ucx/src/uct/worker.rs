@@ -31,8 +31,8 @@ const LAST_ROUNDS: usize = 1024;
 /// Waiting for any request drives the whole worker, and sleeps when it is idle.
 ///
 /// Everything made from a worker keeps it alive. When the last of that is dropped, unfinished
-/// operations are cancelled. If the transport cannot cancel one, as with a GPU copy, its interface
-/// and its buffer are leaked.
+/// operations are cancelled, so wait for a flush first. If the transport cannot cancel one, as
+/// with a GPU copy, its interface and its buffer are leaked.
 ///
 /// ```compile_fail,E0277
 /// let worker = ucx::uct::Worker::new().unwrap();
