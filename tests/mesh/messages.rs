@@ -1,5 +1,6 @@
 //! Order, bounds, executors and closing.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -262,4 +263,23 @@ fn idle_nodes_stay_connected_and_sleep() {
         one.send(2, "still there").wait().unwrap();
         assert_eq!(one.dials() + two.dials(), 1);
     });
+}
+
+#[test]
+fn a_request_gives_one_result() {
+    use futures::future::FusedFuture;
+
+    let _deadline = deadline(60);
+    let (one, two) = pair(&Mesh::builder());
+    let (mut send, mut receive) = (one.send(2, "first"), two.recv());
+    assert!(!receive.is_terminated());
+    futures::executor::block_on(&mut send).unwrap();
+    futures::executor::block_on(&mut receive).unwrap();
+    assert!(send.is_terminated() && receive.is_terminated());
+
+    // Asking again must neither hang nor take the next receive's message.
+    one.send(2, "second").wait().unwrap();
+    assert!(catch_unwind(AssertUnwindSafe(|| send.wait())).is_err());
+    assert!(catch_unwind(AssertUnwindSafe(|| receive.wait())).is_err());
+    assert_eq!(two.try_recv().unwrap().data(), b"second");
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::os::unix::process::ExitStatusExt;
 
-use ucx::mesh::{Event, Mesh, Pending};
+use ucx::mesh::{Event, Mesh, Request};
 use ucx::{BufferError, ErrorKind};
 use ucx_test_support::{Peer, Usage, deadline, role};
 
@@ -14,7 +14,7 @@ const NODES: u64 = 8;
 const VICTIM: u64 = 4;
 const RESTARTS: usize = 50;
 
-type Send = Pending<Result<Vec<u8>, BufferError<Vec<u8>>>>;
+type Send = Request<Result<Vec<u8>, BufferError<Vec<u8>>>>;
 
 /// What a node has done with one peer.
 #[derive(Default)]

@@ -32,8 +32,8 @@ mod frame;
 mod machine;
 mod mailbox;
 mod outgoing;
-mod pending;
 mod queue;
+mod request;
 
 use std::fmt;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -41,7 +41,7 @@ use std::sync::Arc;
 
 pub use builder::MeshBuilder;
 pub use event::{Event, Message};
-pub use pending::Pending;
+pub use request::Request;
 
 use self::mailbox::{Command, Mailbox};
 use self::outgoing::Outgoing;
@@ -52,7 +52,7 @@ use crate::{
 
 /// A node of a mesh. A `Mesh<Shared>` is `Send + Sync`, and so are its futures.
 ///
-/// Cloning gives another handle to the same node. Dropping the last handle and the last [`Pending`]
+/// Cloning gives another handle to the same node. Dropping the last handle and the last [`Request`]
 /// aborts every connection, so wait for [`close`](Self::close) first.
 pub struct Mesh<M: Threading = Local>(Arc<Node<M>>);
 
@@ -141,12 +141,14 @@ impl<M: Threading> Mesh<M> {
     /// | [`Exhausted`](ErrorKind::Exhausted) | The [send limit](MeshBuilder::send_limit) is reached | No |
     /// | [`TimedOut`](ErrorKind::TimedOut) | No connection, or no room at the peer, within the [send timeout](MeshBuilder::send_timeout) | No |
     /// | [`Unreachable`](ErrorKind::Unreachable) | The peer has no address and no connection | No |
+    /// | [`InvalidInput`](ErrorKind::InvalidInput) | `peer` is this node | No |
     /// | [`Config`](ErrorKind::Config) | The address leads to another node, or is of the wrong IP version | No |
     /// | [`InUse`](ErrorKind::InUse) | Another live node has this node's id | Perhaps |
+    /// | [`InvalidData`](ErrorKind::InvalidData) | The peer speaks another mesh format | Perhaps |
     /// | [`PeerLost`](ErrorKind::PeerLost), [`Closed`](ErrorKind::Closed) | The connection ended | Perhaps |
     ///
     /// Dropping the future does not stop the send, and loses only its result.
-    pub fn send<B: Buffer>(&self, peer: u64, buffer: B) -> Pending<Result<B, BufferError<B>>, M> {
+    pub fn send<B: Buffer>(&self, peer: u64, buffer: B) -> Request<Result<B, BufferError<B>>, M> {
         let checked = self.check_peer(peer).and_then(|()| {
             self.worker().context().require_memory_type(buffer.memory_type())?;
             buffer.prepare()
@@ -157,15 +159,15 @@ impl<M: Threading> Mesh<M> {
             Ok(()) => self.0.mailbox.post_message(peer, message),
             Err(error) => message.finish(Err(error)),
         }
-        Pending::new(self, reply)
+        Request::new(self, reply)
     }
 
     /// Gives the next message from any peer. It fails only after [`close`](Self::close), once the
     /// messages that had arrived are read.
     ///
     /// Cancel-safe.
-    pub fn recv(&self) -> Pending<Result<Message>, M> {
-        Pending::new(self, self.0.mailbox.messages.clone()).on_take(|message, mailbox| {
+    pub fn recv(&self) -> Request<Result<Message>, M> {
+        Request::new(self, self.0.mailbox.messages.clone()).on_take(|message, mailbox| {
             message.iter().for_each(|message| mailbox.note_read(message));
         })
     }
@@ -179,8 +181,8 @@ impl<M: Threading> Mesh<M> {
     /// Events need not be read; the latest 1,024 are kept.
     ///
     /// Cancel-safe.
-    pub fn next_event(&self) -> Pending<Result<Event>, M> {
-        Pending::new(self, self.0.mailbox.events.clone())
+    pub fn next_event(&self) -> Request<Result<Event>, M> {
+        Request::new(self, self.0.mailbox.events.clone())
     }
 
     /// Gives the next event if one is waiting. This does not drive the worker.
@@ -195,13 +197,13 @@ impl<M: Threading> Mesh<M> {
     /// counts as a loss.
     ///
     /// Cancel-safe: the node goes on connecting.
-    pub fn endpoint(&self, peer: u64) -> Pending<Result<Endpoint<M>>, M> {
+    pub fn endpoint(&self, peer: u64) -> Request<Result<Endpoint<M>>, M> {
         let (reply, answer) = Reply::new();
         match self.check_peer(peer) {
             Ok(()) => self.0.mailbox.post(Command::Endpoint(peer, reply)),
             Err(error) => reply.give(Err(error)),
         }
-        Pending::new(self, answer)
+        Request::new(self, answer)
     }
 
     /// The ids of the peers that are connected now, in ascending order.
@@ -218,10 +220,10 @@ impl<M: Threading> Mesh<M> {
     /// port. It gives the first error of those sends. After that this process may exit.
     ///
     /// Cancel-safe: the close goes on, and calling this again gives its result.
-    pub fn close(&self) -> Pending<Result<()>, M> {
+    pub fn close(&self) -> Request<Result<()>, M> {
         let (reply, answer) = Reply::new();
         self.0.mailbox.post_close(reply);
-        Pending::new(self, answer)
+        Request::new(self, answer)
     }
 
     fn check_peer(&self, peer: u64) -> Result<()> {

@@ -11,25 +11,33 @@ use super::Mesh;
 use super::mailbox::Mailbox;
 use super::queue::Queue;
 use crate::op::Sleep;
-use crate::{Local, Request, Threading, TimedOut};
+use crate::{Local, Threading, TimedOut};
 
 /// The result of a call on a [`Mesh`]. Await it on any executor, or [`wait`](Self::wait) for it;
 /// both drive the worker. It keeps its node alive.
 ///
 /// It is always cancel-safe when polled through `&mut`. Each call says what dropping it does.
 #[must_use = "this reports its result, and hands a buffer back, only if you wait for it"]
-pub struct Pending<T, M: Threading = Local> {
+pub struct Request<T, M: Threading = Local> {
     queue: Arc<Queue<T>>,
     place: u64,
+    has_given_result: bool,
     on_take: fn(&T, &Mailbox<M>),
     /// A request that never ends. Polling it keeps the worker going, as polling any request does.
-    driving: Option<Request<Sleep, M>>,
+    driving: Option<crate::Request<Sleep, M>>,
     mesh: Mesh<M>,
 }
 
-impl<T, M: Threading> Pending<T, M> {
+impl<T, M: Threading> Request<T, M> {
     pub(super) fn new(mesh: &Mesh<M>, queue: Arc<Queue<T>>) -> Self {
-        Pending { queue, place: 0, on_take: |_, _| {}, driving: None, mesh: mesh.clone() }
+        Request {
+            queue,
+            place: 0,
+            has_given_result: false,
+            on_take: |_, _| {},
+            driving: None,
+            mesh: mesh.clone(),
+        }
     }
 
     pub(super) fn on_take(mut self, on_take: fn(&T, &Mailbox<M>)) -> Self {
@@ -38,7 +46,9 @@ impl<T, M: Threading> Pending<T, M> {
     }
 
     pub(super) fn take(&mut self, waker: Option<&Waker>) -> Option<T> {
+        assert!(!self.has_given_result, "this request has already given its result");
         let result = self.queue.take(&mut self.place, waker)?;
+        self.has_given_result = true;
         (self.on_take)(&result, &self.mesh.0.mailbox);
         Some(result)
     }
@@ -51,10 +61,14 @@ impl<T, M: Threading> Pending<T, M> {
 
     /// Whether waiting would return at once. This does not drive the worker.
     pub fn is_finished(&self) -> bool {
-        self.queue.is_ready()
+        self.has_given_result || self.queue.is_ready()
     }
 
     /// Blocks until there is a result.
+    ///
+    /// # Panics
+    ///
+    /// As any future does, if polling has already given the result.
     pub fn wait(mut self) -> T {
         self.take(None).unwrap_or_else(|| self.mesh.worker().clone().block_on(self))
     }
@@ -82,7 +96,7 @@ impl<T, M: Threading> Pending<T, M> {
     }
 }
 
-impl<T, M: Threading> Future for Pending<T, M> {
+impl<T, M: Threading> Future for Request<T, M> {
     type Output = T;
 
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<T> {
@@ -103,7 +117,13 @@ impl<T, M: Threading> Future for Pending<T, M> {
     }
 }
 
-impl<T, M: Threading> Drop for Pending<T, M> {
+impl<T, M: Threading> futures_core::FusedFuture for Request<T, M> {
+    fn is_terminated(&self) -> bool {
+        self.has_given_result
+    }
+}
+
+impl<T, M: Threading> Drop for Request<T, M> {
     fn drop(&mut self) {
         if self.place != 0 {
             self.queue.leave(self.place);
@@ -111,8 +131,8 @@ impl<T, M: Threading> Drop for Pending<T, M> {
     }
 }
 
-impl<T, M: Threading> fmt::Debug for Pending<T, M> {
+impl<T, M: Threading> fmt::Debug for Request<T, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pending").field("node", &self.mesh.id()).finish_non_exhaustive()
+        f.debug_struct("Request").field("node", &self.mesh.id()).finish_non_exhaustive()
     }
 }
