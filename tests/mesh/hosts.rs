@@ -10,6 +10,8 @@ const IN_FLIGHT: usize = 16;
 const LARGEST: usize = 512 << 10;
 const SERVER: u64 = 1;
 const CLIENT: u64 = 2;
+/// A node that has this variable sets `same_rails_everywhere`.
+const SAME_RAILS: &str = "TEST_SAME_RAILS";
 
 /// A node on a host, which exposes a region to the other one.
 struct Node {
@@ -97,7 +99,9 @@ fn devices_of(endpoint: &Endpoint<Shared>) -> Result<String> {
 }
 
 fn obey(role: &str, parent: &mut Channel) -> Result<()> {
-    let settings = Mesh::builder().send_timeout(millis(if cfg!(ucx_1_16) { 20_000 } else { 2000 }));
+    let settings = Mesh::builder()
+        .send_timeout(millis(if cfg!(ucx_1_16) { 20_000 } else { 2000 }))
+        .same_rails_everywhere(std::env::var_os(SAME_RAILS).is_some());
     let Node { mesh, region, peer, peers_region } = Node::start(role, &settings, parent)?;
     loop {
         let answer = match &*recv_text(parent) {
@@ -155,9 +159,27 @@ fn cases(rails_differ: bool) -> [([Shape; 2], usize); 4] {
     })
 }
 
-/// Runs verified traffic both ways, and checks that no lane, socket or descriptor is spare.
-fn run_case(shapes: [Shape; 2], lanes: usize, one_device: bool) -> Result<(), String> {
-    let hosts = Hosts::new(3);
+/// How many lanes a connection has, and how many of them carry data.
+#[derive(Debug, PartialEq)]
+struct Lanes {
+    open: usize,
+    busy: usize,
+}
+
+impl Lanes {
+    fn all_busy(count: usize) -> Result<Lanes, String> {
+        Ok(Lanes { open: count, busy: count })
+    }
+}
+
+/// Runs verified traffic both ways, and checks that no socket or descriptor is spare.
+fn run_case(
+    hosts: &Hosts,
+    shapes: [Shape; 2],
+    variables: &[(&str, &str)],
+) -> Result<Lanes, String> {
+    let carried = |rail| hosts.a.bytes_sent(rail) + hosts.b.bytes_sent(rail);
+    let before = [0, 1, 2].map(carried);
     let mut nodes =
         [(&hosts.a, SERVER, shapes[0]), (&hosts.b, CLIENT, shapes[1])].map(|(host, id, shape)| {
             let names = ["UCX_MAX_RNDV_RAILS", "UCX_MAX_EAGER_RAILS", "UCX_MAX_RMA_RAILS"];
@@ -166,8 +188,8 @@ fn run_case(shapes: [Shape; 2], lanes: usize, one_device: bool) -> Result<(), St
                 .rails
                 .iter()
                 .flat_map(|rails| names.iter().map(|&name| (name, rails.to_string())));
-            let cure = one_device.then(|| ("UCX_CM_USE_ALL_DEVICES", "n".to_owned()));
-            start(host, id, shape.devices, &Vec::from_iter(rails.chain(cure)))
+            let others = variables.iter().map(|&(name, value)| (name, value.to_owned()));
+            start(host, id, shape.devices, &Vec::from_iter(rails.chain(others)))
         });
     acquaint(&mut nodes)?;
     let [server, client] = &mut nodes;
@@ -177,11 +199,12 @@ fn run_case(shapes: [Shape; 2], lanes: usize, one_device: bool) -> Result<(), St
     assert_eq!(order(server, "transfer")?, devices, "{shapes:?}: the ends have different lanes");
     assert_eq!(order(server, "verify")?, "0", "the server dialled");
     order(client, "verify")?;
-    assert_eq!(devices.split(',').count(), lanes, "{shapes:?}: {devices}");
+    let mut lanes = Lanes { open: devices.split(',').count(), busy: 0 };
     for rail in 0..3 {
         let is_lane = devices.contains(&format!("rail{rail}"));
-        let carried = hosts.a.bytes_sent(rail) + hosts.b.bytes_sent(rail);
-        assert_eq!(carried > 256 << 10, is_lane, "{shapes:?}: rail{rail} carried {carried} bytes");
+        let is_busy = carried(rail) - before[usize::from(rail)] > 256 << 10;
+        assert!(is_lane || !is_busy, "{shapes:?}: rail{rail} is no lane, but carried data");
+        lanes.busy += usize::from(is_busy);
         for host in [&hosts.a, &hosts.b] {
             let sockets =
                 host.connections().iter().filter(|c| *c.0.ip() == host.address(rail)).count();
@@ -197,7 +220,14 @@ fn run_case(shapes: [Shape; 2], lanes: usize, one_device: bool) -> Result<(), St
     order(client, "disconnect")?;
     eventually(|| hosts.a.connections().is_empty() && hosts.b.connections().is_empty());
     eventually(|| nodes.each_mut().map(|node| order(node, "descriptors").unwrap()) == unconnected);
-    Ok(())
+    Ok(lanes)
+}
+
+fn expect_nothing_unused(cases: [([Shape; 2], usize); 4]) {
+    let hosts = Hosts::new(3);
+    for (shapes, lanes) in cases {
+        assert_eq!(run_case(&hosts, shapes, &[]), Lanes::all_busy(lanes), "{shapes:?}");
+    }
 }
 
 #[test]
@@ -205,9 +235,7 @@ fn run_case(shapes: [Shape; 2], lanes: usize, one_device: bool) -> Result<(), St
 fn hosts_with_different_numbers_of_devices_leave_nothing_unused() {
     let _deadline = deadline(120);
     if !was_node() {
-        cases(false)
-            .into_iter()
-            .for_each(|(shapes, lanes)| run_case(shapes, lanes, false).unwrap());
+        expect_nothing_unused(cases(false));
     }
 }
 
@@ -216,7 +244,17 @@ fn hosts_with_different_numbers_of_devices_leave_nothing_unused() {
 fn hosts_with_different_numbers_of_rails_leave_nothing_unused() {
     let _deadline = deadline(120);
     if !was_node() {
-        cases(true).into_iter().for_each(|(shapes, lanes)| run_case(shapes, lanes, false).unwrap());
+        expect_nothing_unused(cases(true));
+    }
+}
+
+#[test]
+#[cfg_attr(not(ucx_1_22), ignore = "it describes the choice of lanes of UCX 1.22")]
+fn hosts_that_both_have_fewer_rails_than_devices_keep_an_idle_lane() {
+    let _deadline = deadline(120);
+    if !was_node() {
+        let shapes = [1, 2].map(|rails| Shape { devices: 3, rails: Some(rails) });
+        assert_eq!(run_case(&Hosts::new(3), shapes, &[]), Ok(Lanes { open: 3, busy: 2 }));
     }
 }
 
@@ -227,17 +265,33 @@ fn on_old_ucx_hosts_that_differ_get_an_error_whose_cure_works() {
     if was_node() {
         return;
     }
+    let hosts = Hosts::new(3);
     for (shapes, lanes) in cases(false).into_iter().chain(cases(true)) {
         // With different devices, it depends on the order in which the kernel lists them.
-        match run_case(shapes, lanes, false) {
-            Ok(()) => assert!(shapes[0].rails.is_none(), "{shapes:?} was not refused"),
+        match run_case(&hosts, shapes, &[]) {
+            found @ Ok(_) => {
+                assert!(shapes[0].rails.is_none(), "{shapes:?} was not refused");
+                assert_eq!(found, Lanes::all_busy(lanes), "{shapes:?}");
+            }
             Err(error) => {
                 println!("{shapes:?}: {error}");
                 let words = ["rails differ", "UCX_CM_USE_ALL_DEVICES=n", "UCX 1.16 or later"];
                 assert!(words.iter().all(|words| error.contains(words)), "{error}");
-                run_case(shapes, 1, true).unwrap();
+                let cure = [("UCX_CM_USE_ALL_DEVICES", "n")];
+                assert_eq!(run_case(&hosts, shapes, &cure), Lanes::all_busy(1), "{shapes:?}");
             }
         }
+    }
+}
+
+#[test]
+#[cfg_attr(ucx_1_16, ignore = "only UCX before 1.16 has this fault")]
+fn on_old_ucx_other_rails_than_the_default_work_if_all_hosts_have_them() {
+    let _deadline = deadline(120);
+    if !was_node() {
+        let (hosts, shapes) = (Hosts::new(3), [Shape { devices: 3, rails: Some(3) }; 2]);
+        assert!(run_case(&hosts, shapes, &[]).unwrap_err().contains("same_rails_everywhere"));
+        assert_eq!(run_case(&hosts, shapes, &[(SAME_RAILS, "y")]), Lanes::all_busy(3));
     }
 }
 

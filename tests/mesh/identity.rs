@@ -42,6 +42,20 @@ fn a_node_needs_a_client_id_failure_detection_and_sane_settings() {
 }
 
 #[test]
+fn the_defaults_are_as_documented() {
+    let documented = Mesh::builder()
+        .window(4 << 20)
+        .send_limit(256 << 20)
+        .send_timeout(millis(30_000))
+        .connect_timeout(millis(10_000))
+        .silence_timeout(millis(10_000))
+        .backoff(millis(20), millis(2000))
+        .am_id(65534)
+        .same_rails_everywhere(false);
+    assert_eq!(Mesh::builder(), documented);
+}
+
+#[test]
 fn settings_may_be_as_large_as_their_types() {
     let _deadline = deadline(60);
     let never = Duration::MAX;

@@ -1,5 +1,6 @@
 //! Active messages, put and get through `ucx::uct`.
 
+use std::fs::{self, File};
 use std::time::Duration;
 
 use futures::executor::block_on;
@@ -294,7 +295,12 @@ fn another_process_is_reached_sleeps_when_idle_and_is_missed_when_killed() {
         peer.stop();
         fill(&endpoint, 4096);
         let flush = endpoint.flush();
+        let maps = fs::read_to_string(format!("/proc/{}/maps", peer.pid())).unwrap();
         peer.kill();
+        // A killed process cannot remove its files.
+        for file in maps.split_whitespace().filter(|word| word.contains("/ucx_shm_posix_")) {
+            _ = fs::remove_file(file);
+        }
         assert_eq!(
             promptly(|| flush.wait()).unwrap_err().kind(),
             ErrorKind::PeerLost,
@@ -401,4 +407,28 @@ fn pairings_that_do_not_meet_deliver_nothing_and_can_be_dropped() {
         assert!(!flush.is_finished() || flush.wait().is_err());
         assert!(!theirs.am_recv(1).is_finished());
     }
+}
+
+#[test]
+fn what_is_sent_to_a_closed_interface_reaches_no_file_that_is_opened_later() {
+    const LEN: usize = 8 << 20;
+    isolated(&[], || {
+        let _deadline = deadline(30);
+        let Pair { endpoint, peer } = Pair::connecting("posix");
+        let region = peer.memory_domain().expose(4096).unwrap();
+        let (address, descriptor) = (peer.address(), region.descriptor());
+        drop((region, peer));
+        // These take the numbers of the peer's descriptors, and all of them lead to one file.
+        let path = format!("{}/bystander-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+        fs::write(&path, vec![0; LEN]).unwrap();
+        let _files = [(); 32].map(|()| File::open(&path).unwrap());
+
+        let put = endpoint.attach(&descriptor).map(|remote| drop(remote.put_short(0, b"stray")));
+        let sent = endpoint.am_bcopy(1, b"stray").wait();
+        let connected = endpoint.interface().connect(&address);
+        let bytes = fs::read(&path).unwrap();
+        fs::remove_file(&path).unwrap();
+        assert!(bytes == vec![0; LEN], "an unrelated file was written");
+        assert!(put.is_err() && sent.is_err() && connected.is_err(), "{put:?} {sent:?}");
+    });
 }

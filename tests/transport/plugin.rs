@@ -65,6 +65,18 @@ fn ucx_info_lists_window() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_22)), ignore = "needs an installed UCX 1.22")]
+fn ucx_silently_skips_a_plug_in_with_another_file_name() {
+    let _deadline = deadline(30);
+    let installed = Installed::new("names");
+    let proper = installed.0.join("libuct_window.so.0");
+    fs::copy(&proper, installed.0.join("libuct_window.so")).unwrap();
+    fs::rename(&proper, installed.0.join("libuct_my_window.so.0")).unwrap();
+    let (succeeded, text) = run(installed.tool("ucx_info").arg("-d"));
+    assert!(succeeded && text.contains("Transport: tcp") && !text.contains("window"), "{text}");
+}
+
+#[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_22)), ignore = "needs an installed UCX 1.22")]
 fn ucx_perftest_runs_tag_lat_and_tag_bw_over_window() {
     let _deadline = deadline(90);
     let installed = Installed::new("perftest");

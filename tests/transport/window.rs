@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use ucx::uct::{self, Stage};
+use ucx::uct::{self, OperationKind, Stage};
 use ucx::{Address, Context, Descriptor, Endpoint, ErrorKind, Threading, Worker};
-use ucx_test_support::{Channel, Peer, Usage, cpu_share, deadline, isolated, pattern, role};
+use ucx_test_support::{Channel, Peer, Setup, Usage, cpu_share, deadline, isolated, pattern, role};
 use ucx_transport::window::{Faults, WindowFabric, inject};
 
 use crate::conformance::{Flawed, POISON, POISONABLE};
@@ -121,6 +121,56 @@ fn a_fabric_registers_once_and_its_panic_fails_only_its_endpoint() {
         assert_eq!(doomed.am_bcopy(1, POISON).wait().unwrap_err().kind(), ErrorKind::PeerLost);
         other.am_bcopy(1, b"fine").wait().unwrap();
         assert_eq!(interface.am_recv(1).wait().unwrap(), b"fine");
+    });
+}
+
+#[test]
+#[cfg_attr(not(ucx_1_22), ignore = "needs UCX 1.22")]
+#[allow(unsafe_code)]
+fn a_network_fabric_carries_ucp_traffic_where_net_devices_names_it() {
+    isolated(&[], || {
+        let _deadline = deadline(60);
+        // SAFETY: this process has no other thread that uses UCX.
+        unsafe { ucx_transport::register::<Flawed<POISONABLE>>() }.unwrap();
+        let transports = Context::builder().transports("flawed,tcp");
+        let listed = |context: &Context| format!("{:?}", context.transports());
+        assert_eq!(listed(&transports.clone().net_devices("lo").build().unwrap()), "[tcp/lo]");
+        let context = transports.net_devices("adapter0").build().unwrap();
+        assert_eq!(listed(&context), "[flawed/adapter0]");
+
+        let [ours, theirs] = [(); 2].map(|()| context.shared_worker().unwrap());
+        let endpoint = ours.connect_worker(&theirs.address().unwrap()).unwrap();
+        let receive = theirs.tag_recv(1, Vec::with_capacity(LARGE));
+        let sent = endpoint.tag_send(1, pattern(1, LARGE)).wait().unwrap();
+        assert!(receive.wait().unwrap().buffer == sent);
+    });
+}
+
+#[test]
+#[cfg_attr(not(ucx_1_22), ignore = "needs UCX 1.22")]
+fn limits_are_as_documented() {
+    isolated(&[], || {
+        let _deadline = deadline(60);
+        let pair = Pair::connected("window");
+        let capabilities = pair.peer.capabilities();
+        let lengths =
+            capabilities.operations().map(|kind| (kind, capabilities.lengths(kind).unwrap()));
+        assert_eq!(
+            Vec::from_iter(lengths),
+            [(OperationKind::AmShort, 8..=2048), (OperationKind::AmBcopy, 0..=16448)]
+        );
+
+        // Segments can be read and written. Windows on them can only be written.
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        let mut sizes = Vec::new();
+        for line in maps.lines().filter(|line| line.contains("ucx-window-")) {
+            let Some((range, _)) = line.split_once(" rw-s ") else { continue };
+            let (start, end) = range.split_once('-').unwrap();
+            let [start, end] = [start, end].map(|hex| usize::from_str_radix(hex, 16).unwrap());
+            sizes.push(end - start);
+        }
+        sizes.sort();
+        assert_eq!((sizes, own_mappings()), (vec![4 << 10, 180 << 10], 4));
     });
 }
 
@@ -276,6 +326,30 @@ fn aborting_a_ucp_endpoint_frees_its_ring() {
         endpoint.abort();
         sleep_until(worker, || own_mappings().max(window_mappings(server.pid())) <= 2);
     });
+}
+
+#[test]
+#[cfg_attr(not(ucx_1_22), ignore = "needs UCX 1.22")]
+fn a_ucp_endpoint_by_worker_address_frees_its_ring_with_its_worker_at_the_latest() {
+    isolated(&[("UCX_TLS", "window")], || {
+        let _deadline = deadline(60);
+        let [ours, theirs] = [(); 2].map(|()| Context::new().unwrap().shared_worker().unwrap());
+        let endpoint = ours.connect_worker(&theirs.address().unwrap()).unwrap();
+        endpoint.tag_send(1, pattern(1, 100)).wait().unwrap();
+        assert_eq!(theirs.tag_recv(1, vec![0; 100]).wait().unwrap().buffer, pattern(1, 100));
+        endpoint.close().wait().unwrap();
+        assert_ne!(own_mappings(), 0, "UCP no longer keeps a closed endpoint: update the docs");
+        drop((endpoint, ours));
+        sleep_until(&theirs, || own_mappings() == 0);
+    });
+}
+
+#[test]
+#[cfg_attr(not(ucx_1_22), ignore = "needs UCX 1.22")]
+fn the_ucp_tests_include_window_when_it_is_registered() {
+    let is_window =
+        |setup: &Setup| setup.transport == "window" && setup.error_mode == ucx::ErrorMode::Peer;
+    assert!(Setup::all().iter().any(is_window));
 }
 
 #[test]

@@ -130,7 +130,7 @@ impl fmt::Display for LinkError {
 impl error::Error for LinkError {}
 
 /// An adapter, and the figures by which UCX ranks it against other transports.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Device {
     pub(crate) name: String,
     pub(crate) same_host_only: bool,

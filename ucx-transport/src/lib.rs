@@ -65,6 +65,9 @@ pub unsafe fn register<F: Fabric>() -> io::Result<()> {
 
 /// Registers a fabric when the program starts. A failure is one error line in UCX's log, and UCX
 /// runs without the transport.
+///
+/// It is for programs and the libraries linked into them. A library that is loaded with `dlopen`
+/// would run it beside the program's threads, so that calls [`register`] when its conditions hold.
 #[macro_export]
 macro_rules! register_before_main {
     ($fabric:ty) => {

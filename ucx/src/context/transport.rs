@@ -102,7 +102,7 @@ fn on_this_host() -> Result<Vec<Transport>> {
         // SAFETY: the component and the name are UCX's own, and each domain is closed once.
         unsafe {
             for domain in memory_domains(component) {
-                if let Ok(domain) = open_domain(component, domain.md_name.as_ptr()) {
+                if let Ok(domain) = open_domain(component, domain.md_name.as_ptr(), &[]) {
                     found.extend(of_domain(domain));
                     sys::uct_md_close(domain);
                 }
@@ -138,12 +138,15 @@ pub(crate) unsafe fn memory_domains(
     }
 }
 
+/// Opens a memory domain with the environment's settings, and `changes` on top of them.
+///
 /// # Safety
 ///
 /// `domain` must be the name of one of `component`'s memory domains.
 pub(crate) unsafe fn open_domain(
     component: sys::uct_component_h,
     domain: *const c_char,
+    changes: &[(&CStr, &CStr)],
 ) -> Result<sys::uct_md_h> {
     let (mut config, mut handle) = (ptr::null_mut(), ptr::null_mut());
     // SAFETY: the caller's promise. The settings are used only between their making and release.
@@ -152,8 +155,14 @@ pub(crate) unsafe fn open_domain(
         log::explained(&action, || {
             sys::uct_md_config_read(component, ptr::null(), ptr::null(), &mut config)
         })?;
-        let opened =
-            log::explained(&action, || sys::uct_md_open(component, domain, config, &mut handle));
+        let change = |(name, value): &(&CStr, &CStr)| {
+            log::explained(&action, || {
+                sys::uct_config_modify(config.cast(), name.as_ptr(), value.as_ptr())
+            })
+        };
+        let opened = changes.iter().try_for_each(change).and_then(|()| {
+            log::explained(&action, || sys::uct_md_open(component, domain, config, &mut handle))
+        });
         sys::uct_config_release(config.cast());
         opened.map(|()| handle)
     }

@@ -12,7 +12,7 @@ use super::{Mesh, Node};
 use crate::{Context, Error, ErrorKind, ErrorMode, Result, Threading, Version, Worker};
 
 /// Builds a [`Mesh`]. Peers need not agree on any setting but [`am_id`](Self::am_id).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct MeshBuilder {
     pub(super) window: u64,

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CStr, CString};
 use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
-use std::{fmt, ptr};
+use std::{env, fmt, ptr};
 
 use ucx_sys as sys;
 
@@ -81,6 +81,7 @@ impl Component {
     }
 
     /// Opens one of its memory domains, with the settings of UCX's environment variables.
+    /// `POSIX_USE_PROC_LINK` is off unless they set it; see the [limits](super#limits).
     pub fn open(&self, memory_domain: &str) -> Result<MemoryDomain> {
         setting_up(|| {
             let known = self.memory_domains();
@@ -144,9 +145,16 @@ pub(super) struct Domain {
 
 impl Domain {
     fn open(component: &Component, name: &CStr) -> Result<Domain> {
+        // By default posix names memory by a file descriptor's number. Once the owner has reused
+        // that, a peer's send or put maps some other file and writes to it.
+        let needs_names =
+            component.name == "posix" && env::var_os("UCX_POSIX_USE_PROC_LINK").is_none();
+        let changes = needs_names.then_some((c"USE_PROC_LINK", c"n"));
         let mut domain = Domain {
             // SAFETY: the handle is from UCX's list, and the name is one of its domains'.
-            handle: unsafe { transport::open_domain(component.handle, name.as_ptr()) }?,
+            handle: unsafe {
+                transport::open_domain(component.handle, name.as_ptr(), changes.as_slice())
+            }?,
             component: component.clone(),
             attributes: Default::default(),
             id: RandomState::new().hash_one(std::process::id()),

@@ -56,8 +56,11 @@
 //!
 //! * The loaded UCX must be the release that the program was built for, and so must the peer's.
 //!   Both must also have the same sizes in the transport's settings, which UCT does not compare.
-//! * Peers are trusted, as everywhere in UCX. That includes keeping an interface open while its
-//!   address is in use: `posix` names memory by a file descriptor, which the peer may reuse.
+//! * Peers are trusted, as everywhere in UCX.
+//! * `posix` uses named files here, so a process that exits without dropping its interfaces and
+//!   regions leaves `ucx_shm_posix_*` in `/dev/shm`. `sysv` leaves nothing. Nor does
+//!   `UCX_POSIX_USE_PROC_LINK=y`, but then a send to an interface that has closed can write to any
+//!   file that its process has opened since.
 //! * Nothing has run on RDMA hardware or a real GPU. Where a transport needs registered memory,
 //!   each `zcopy` operation registers its buffer anew.
 //! * A domain that can neither allocate nor register the memory asked for cannot expose it. That

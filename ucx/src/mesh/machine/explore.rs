@@ -5,7 +5,7 @@
 //! Then every state must be able to reach an end, and every end must have one connection.
 
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, Hash, Hasher};
 
 use super::{Action, Cause, Frame, Input, Link, Machine, Reason, Ticket};
 
@@ -339,9 +339,46 @@ impl World {
     }
 
     fn fingerprint(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        self.hash(&mut hasher);
-        hasher.finish()
+        Mixing::default().hash_one(self)
+    }
+}
+
+/// The standard hasher would take most of the time of an unoptimised build.
+#[derive(Default)]
+struct Mixer(u64);
+type Mixing = BuildHasherDefault<Mixer>;
+
+impl Hasher for Mixer {
+    fn finish(&self) -> u64 {
+        self.0
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        for chunk in bytes.chunks(8) {
+            let mut word = [0; 8];
+            word[..chunk.len()].copy_from_slice(chunk);
+            self.write_u64(u64::from_le_bytes(word));
+        }
+    }
+
+    /// Each step is one-to-one, and spreads every bit over the whole word.
+    fn write_u64(&mut self, word: u64) {
+        let mut mixed = (self.0 ^ word).wrapping_add(0x9E37_79B9_7F4A_7C15);
+        mixed = (mixed ^ mixed >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+        self.0 = mixed ^ mixed >> 31;
+    }
+
+    fn write_u8(&mut self, number: u8) {
+        self.write_u64(number as u64);
+    }
+
+    fn write_u32(&mut self, number: u32) {
+        self.write_u64(number as u64);
+    }
+
+    fn write_usize(&mut self, number: usize) {
+        self.write_u64(number as u64);
     }
 }
 
@@ -366,7 +403,7 @@ fn explore(scenario: Scenario, expected: &[&str]) {
         timeouts: scenario.timeouts,
         disturbed: false,
     };
-    let mut numbers = HashMap::from([(start.fingerprint(), 0)]);
+    let mut numbers = HashMap::<_, _, Mixing>::from_iter([(start.fingerprint(), 0)]);
     let mut predecessors = vec![Vec::new()];
     let (mut ends, mut seen) = (Vec::new(), BTreeSet::new());
     let mut unvisited = vec![(start, 0, Vec::new())];
