@@ -1,17 +1,18 @@
 //! Active messages, put and get through `ucx::uct`.
 
+use std::fs::{self, File};
 use std::time::Duration;
 
 use futures::executor::block_on;
 use futures::future::join_all;
-use ucx::uct::{Address, Capabilities, Descriptor, Operation, RemoteRegion, Stage};
+use ucx::uct::{Address, Capabilities, Descriptor, OperationKind, RemoteRegion, Stage};
 use ucx::{ErrorKind, MemoryType};
 use ucx_test_support::{Peer, Usage, cpu_share, deadline, isolated, pattern, role};
 
-use crate::support::{A_WHILE, Pair, blocked, drive, fill, numbered, open, promptly};
+use crate::support::{A_WHILE, Pair, blocked, drive, ended, fill, numbered, open, promptly};
 
-const ALL: [Operation; 9] = {
-    use Operation::*;
+const ALL: [OperationKind; 9] = {
+    use OperationKind::*;
     [AmShort, AmBcopy, AmZcopy, PutShort, PutBcopy, PutZcopy, GetShort, GetBcopy, GetZcopy]
 };
 const REGION_LEN: usize = 1 << 20;
@@ -21,7 +22,7 @@ fn with_window(transports: &[&'static str]) -> Vec<&'static str> {
 }
 
 /// Moves `bytes` with one operation. Returns them as they arrived.
-fn carry(pair: &Pair, operation: Operation, bytes: &[u8]) -> ucx::Result<Vec<u8>> {
+fn carry(pair: &Pair, operation: OperationKind, bytes: &[u8]) -> ucx::Result<Vec<u8>> {
     const OFFSET: usize = 24;
     let (endpoint, region) =
         (&pair.endpoint, pair.peer.memory_domain().expose(REGION_LEN + OFFSET)?);
@@ -35,24 +36,30 @@ fn carry(pair: &Pair, operation: Operation, bytes: &[u8]) -> ucx::Result<Vec<u8>
     };
     let source = || region.write(OFFSET, bytes).map(|()| &remote);
     match operation {
-        Operation::AmShort => {
+        OperationKind::AmShort => {
             let header = u64::from_ne_bytes(head.try_into().unwrap());
             message(pair.finish(endpoint.am_short(31, header, tail)))
         }
-        Operation::AmBcopy => message(pair.finish(endpoint.am_bcopy(31, bytes))),
-        Operation::AmZcopy => {
+        OperationKind::AmBcopy => message(pair.finish(endpoint.am_bcopy(31, bytes))),
+        OperationKind::AmZcopy => {
             assert_eq!(pair.finish(endpoint.am_zcopy(31, head, tail.to_vec()))?, tail);
             message(Ok(()))
         }
-        Operation::PutShort => written(pair.finish(remote.put_short(OFFSET, bytes))),
-        Operation::PutBcopy => written(pair.finish(remote.put_bcopy(OFFSET, bytes))),
-        Operation::PutZcopy => {
+        OperationKind::PutShort => written(pair.finish(remote.put_short(OFFSET, bytes))),
+        OperationKind::PutBcopy => written(pair.finish(remote.put_bcopy(OFFSET, bytes))),
+        OperationKind::PutZcopy => {
             assert_eq!(pair.finish(remote.put_zcopy(OFFSET, bytes.to_vec()))?, bytes);
             written(Ok(()))
         }
-        Operation::GetShort => Ok(pair.finish(source()?.get_short(OFFSET, bytes.len(), space))?),
-        Operation::GetBcopy => Ok(pair.finish(source()?.get_bcopy(OFFSET, bytes.len(), space))?),
-        Operation::GetZcopy => Ok(pair.finish(source()?.get_zcopy(OFFSET, bytes.len(), space))?),
+        OperationKind::GetShort => {
+            Ok(pair.finish(source()?.get_short(OFFSET, bytes.len(), space))?)
+        }
+        OperationKind::GetBcopy => {
+            Ok(pair.finish(source()?.get_bcopy(OFFSET, bytes.len(), space))?)
+        }
+        OperationKind::GetZcopy => {
+            Ok(pair.finish(source()?.get_zcopy(OFFSET, bytes.len(), space))?)
+        }
         _ => unreachable!(),
     }
 }
@@ -81,7 +88,7 @@ fn each_operation_works_within_its_limits_and_is_an_error_outside_them() {
         }
     }
     // Only the GPU and RDMA transports have a short get.
-    assert!(ALL.iter().all(|it| ran.contains(it) || *it == Operation::GetShort), "{ran:?}");
+    assert!(ALL.iter().all(|it| ran.contains(it) || *it == OperationKind::GetShort), "{ran:?}");
 }
 
 #[test]
@@ -101,9 +108,10 @@ fn bad_ids_headers_and_ranges_are_errors() {
     let domain = peer.memory_domain();
     assert_eq!(domain.expose(0).unwrap_err().kind(), invalid);
     assert_eq!(domain.expose(1 << 60).unwrap_err().kind(), ErrorKind::Exhausted);
-    assert_eq!(domain.expose_in(MemoryType::Cuda, 8).unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(domain.expose_as(MemoryType::Cuda, 8).unwrap_err().kind(), ErrorKind::Unsupported);
     let region = domain.expose(100).unwrap();
     let remote = endpoint.attach(&region.descriptor()).unwrap();
+    assert_eq!((remote.len(), remote.descriptor()), (100, &region.descriptor()));
     let cma = Pair::connecting("cma");
     let source = cma.peer.memory_domain().expose(100).unwrap();
     let get = cma.endpoint.attach(&source.descriptor()).unwrap().get_zcopy(0, 9, vec![0; 8]);
@@ -123,7 +131,7 @@ fn queued_sends_keep_their_order_and_can_be_cancelled() {
         let count = fill(&pair.endpoint, 4096);
         let unwanted = pair.endpoint.am_bcopy(1, b"never sent");
         let last = pair.endpoint.am_short(1, 7, b"last");
-        assert_eq!(unwanted.cancel().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+        assert_eq!(ended(unwanted).unwrap_err().kind(), ErrorKind::Cancelled);
         for number in 0..count {
             assert!(pair.finish(pair.peer.am_recv(1)).unwrap() == numbered(number, 4096));
         }
@@ -137,7 +145,7 @@ fn dropped_receives_give_their_messages_back_in_order() {
     let _deadline = deadline(30);
     let pair = Pair::connected("self");
     drop(pair.peer.am_recv(1));
-    assert_eq!(pair.peer.am_recv(1).cancel().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!(ended(pair.peer.am_recv(1)).unwrap_err().kind(), ErrorKind::Cancelled);
     let receives = [pair.peer.am_recv(1), pair.peer.am_recv(1)];
     (0..3).for_each(|number| pair.endpoint.am_bcopy(1, &[number]).wait().unwrap());
     assert!(receives.iter().all(|receive| receive.is_finished()));
@@ -153,7 +161,7 @@ fn paired_endpoints_send_both_ways() {
     let addresses = (ours.address(), theirs.address());
     let there = Pair { endpoint: ours.connect(&addresses.1).unwrap(), peer: right };
     let back = Pair { endpoint: theirs.connect(&addresses.0).unwrap(), peer: left };
-    for (pair, operation) in [(&there, Operation::AmBcopy), (&back, Operation::PutZcopy)] {
+    for (pair, operation) in [(&there, OperationKind::AmBcopy), (&back, OperationKind::PutZcopy)] {
         assert_eq!(carry(pair, operation, b"paired").unwrap(), b"paired");
     }
 }
@@ -287,7 +295,12 @@ fn another_process_is_reached_sleeps_when_idle_and_is_missed_when_killed() {
         peer.stop();
         fill(&endpoint, 4096);
         let flush = endpoint.flush();
+        let maps = fs::read_to_string(format!("/proc/{}/maps", peer.pid())).unwrap();
         peer.kill();
+        // A killed process cannot remove its files.
+        for file in maps.split_whitespace().filter(|word| word.contains("/ucx_shm_posix_")) {
+            _ = fs::remove_file(file);
+        }
         assert_eq!(
             promptly(|| flush.wait()).unwrap_err().kind(),
             ErrorKind::PeerLost,
@@ -338,4 +351,84 @@ fn a_forked_child_neither_harms_its_parent_nor_hides_its_death() {
             promptly(|| drive(&[&interface], || endpoint.error().is_some()));
         }
     }
+}
+
+/// Two tcp interfaces that have each connected to the other, and so share one socket.
+fn both_ways() -> (Pair, Pair) {
+    let there = Pair::connected("tcp");
+    let ours = there.endpoint.interface().clone();
+    let back = Pair { endpoint: there.peer.connect(&ours.address()).unwrap(), peer: ours };
+    assert_eq!(carry(&back, OperationKind::PutZcopy, b"back").unwrap(), b"back");
+    (there, back)
+}
+
+#[test]
+fn a_worker_dropped_in_the_middle_of_a_put_neither_blocks_nor_garbles_it() {
+    const LEN: usize = 32 << 20;
+    let _deadline = deadline(30);
+    for peer_reads_meanwhile in [true, false] {
+        let (Pair { endpoint, peer }, back) = both_ways();
+        let region = peer.memory_domain().expose(LEN).unwrap();
+        let put = endpoint.attach(&region.descriptor()).unwrap().put_zcopy(0, vec![7; LEN]);
+        let put = blocked(put, Stage::InFlight);
+        while peer_reads_meanwhile && peer.worker().progress() {}
+        drop((put, endpoint, back.peer));
+        drive(&[&peer], || back.endpoint.error().is_some());
+
+        let bytes = region.read_vec(0, LEN).unwrap();
+        let landed = bytes.iter().position(|&byte| byte != 7).unwrap();
+        assert!(bytes[landed..] == vec![0; LEN - landed], "{:?}", &bytes[landed..][..16]);
+    }
+}
+
+#[test]
+fn dropping_one_direction_of_a_connection_leaves_the_other() {
+    let _deadline = deadline(30);
+    let (Pair { endpoint, peer }, back) = both_ways();
+    drop((endpoint.am_bcopy(1, b"last"), endpoint));
+    back.finish(back.peer.flush()).unwrap();
+    assert_eq!(back.finish(peer.am_recv(1)).unwrap(), b"last");
+    for operation in [OperationKind::AmBcopy, OperationKind::PutZcopy] {
+        assert_eq!(carry(&back, operation, b"still open").unwrap(), b"still open");
+    }
+}
+
+#[test]
+fn pairings_that_do_not_meet_deliver_nothing_and_can_be_dropped() {
+    let _deadline = deadline(30);
+    let (left, right) = (open("tcp"), open("tcp"));
+    // The interfaces' ports decide which end dials, so each gets a turn.
+    for (ours, theirs) in [(&left, &right), (&right, &left)] {
+        let gone = theirs.pair().unwrap().address();
+        let endpoint = ours.pair().unwrap().connect(&gone).unwrap();
+        drop(endpoint.am_bcopy(1, b"to nobody"));
+        let (flush, start) = (endpoint.flush(), std::time::Instant::now());
+        drive(&[ours, theirs], || start.elapsed() > A_WHILE);
+        assert!(!flush.is_finished() || flush.wait().is_err());
+        assert!(!theirs.am_recv(1).is_finished());
+    }
+}
+
+#[test]
+fn what_is_sent_to_a_closed_interface_reaches_no_file_that_is_opened_later() {
+    const LEN: usize = 8 << 20;
+    isolated(&[], || {
+        let _deadline = deadline(30);
+        let Pair { endpoint, peer } = Pair::connecting("posix");
+        let region = peer.memory_domain().expose(4096).unwrap();
+        let (address, descriptor) = (peer.address(), region.descriptor());
+        drop((region, peer));
+        // These take the numbers of the peer's descriptors, and all of them lead to one file.
+        let path = format!("{}/bystander-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+        fs::write(&path, vec![0; LEN]).unwrap();
+        let _files = [(); 32].map(|()| File::open(&path).unwrap());
+
+        let put = endpoint.attach(&descriptor).map(|remote| drop(remote.put_short(0, b"stray")));
+        let sent = endpoint.am_bcopy(1, b"stray").wait();
+        let connected = endpoint.interface().connect(&address);
+        let bytes = fs::read(&path).unwrap();
+        fs::remove_file(&path).unwrap();
+        assert!(bytes == vec![0; LEN], "an unrelated file was written");
+        assert!(put.is_err() && sent.is_err() && connected.is_err(), "{put:?} {sent:?}");
+    });
 }

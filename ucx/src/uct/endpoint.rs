@@ -7,7 +7,7 @@ use std::rc::Rc;
 use ucx_sys as sys;
 
 use super::address::{Address, Opaque};
-use super::capabilities::{Operation, check_am_id};
+use super::capabilities::{OperationKind, check_am_id};
 use super::domain::setting_up;
 use super::interface::Interface;
 use super::link::Link;
@@ -38,12 +38,7 @@ impl Interface {
             };
             // SAFETY: the port is open, and its transport has accepted the addresses.
             let link = unsafe { self.port().create_link(params) }?;
-            self.core().rouse();
-            Ok(Endpoint(Rc::new(Handle {
-                link,
-                peer_domain: peer.domain,
-                interface: self.clone(),
-            })))
+            Ok(Handle { link, peer_domain: 0, interface: self.clone() }.connected_to(peer))
         })
     }
 
@@ -85,7 +80,7 @@ impl Pairing {
 
     /// Connects to the address of the peer's pairing. Send only once the peer has connected too.
     pub fn connect(self, peer: &Address) -> Result<Endpoint> {
-        let mut handle = self.handle;
+        let handle = self.handle;
         let Some(endpoint) = peer.endpoint.as_ref().filter(|_| *peer != self.address) else {
             let message = "a pairing connects to the address of another pairing";
             return Err(Error::new(ErrorKind::InvalidInput, message));
@@ -102,9 +97,7 @@ impl Pairing {
                 )
             })
         })?;
-        handle.peer_domain = peer.domain;
-        handle.interface.core().rouse();
-        Ok(Endpoint(Rc::new(handle)))
+        Ok(handle.connected_to(peer))
     }
 }
 
@@ -129,6 +122,15 @@ struct Handle {
     interface: Interface,
 }
 
+impl Handle {
+    fn connected_to(mut self, peer: &Address) -> Endpoint {
+        self.peer_domain = peer.domain;
+        self.link.has_peer.set(true);
+        self.interface.core().rouse();
+        Endpoint(Rc::new(self))
+    }
+}
+
 impl Endpoint {
     /// Its interface.
     pub fn interface(&self) -> &Interface {
@@ -143,7 +145,8 @@ impl Endpoint {
     /// Sends a small active message. The peer receives `header` in native byte order, and then
     /// `payload`, which is copied before this returns.
     pub fn am_short(&self, id: u8, header: u64, payload: &[u8]) -> Request<Result<()>> {
-        let checked = self.check_am(Operation::AmShort, id, size_of_val(&header) + payload.len());
+        let checked =
+            self.check_am(OperationKind::AmShort, id, size_of_val(&header) + payload.len());
         // SAFETY: the action is checked against the capabilities.
         unsafe { self.post_copy(checked.map(|()| Action::AmShort(id, header)), payload, None) }
     }
@@ -151,7 +154,7 @@ impl Endpoint {
     /// Sends an active message through the transport's buffer. `payload` is copied before this
     /// returns.
     pub fn am_bcopy(&self, id: u8, payload: &[u8]) -> Request<Result<()>> {
-        let checked = self.check_am(Operation::AmBcopy, id, payload.len());
+        let checked = self.check_am(OperationKind::AmBcopy, id, payload.len());
         // SAFETY: the action is checked against the capabilities.
         unsafe { self.post_copy(checked.map(|()| Action::AmBcopy(id)), payload, None) }
     }
@@ -166,7 +169,7 @@ impl Endpoint {
     ) -> Request<Result<B, BufferError<B>>> {
         let data = payload.contents().cast_mut();
         let slot =
-            self.check_am(Operation::AmZcopy, id, header.len() + data.len()).and_then(|()| {
+            self.check_am(OperationKind::AmZcopy, id, header.len() + data.len()).and_then(|()| {
                 let longest = self.interface().capabilities().max_am_header();
                 if header.len() > longest {
                     let message =
@@ -185,19 +188,15 @@ impl Endpoint {
     /// data: puts are then at the peer, and active messages on their way or there. It fails if one
     /// of them failed on the way.
     pub fn flush(&self) -> Request<Result<()>> {
-        self.post_bare(Action::Flush)
-    }
-
-    /// Makes earlier operations take effect at the peer before later ones.
-    pub fn fence(&self) -> Request<Result<()>> {
-        self.post_bare(Action::Fence)
+        // SAFETY: every endpoint offers a flush, and it has no data.
+        unsafe { self.post(self.new_slot(Action::Flush), Ok(()), |_, slot| slot.take_outcome()) }
     }
 
     pub(super) fn peer_domain(&self) -> u64 {
         self.0.peer_domain
     }
 
-    fn check_am(&self, operation: Operation, id: u8, len: usize) -> Result<()> {
+    fn check_am(&self, operation: OperationKind, id: u8, len: usize) -> Result<()> {
         self.interface().capabilities().check(operation, len).and_then(|()| check_am_id(id))
     }
 
@@ -227,11 +226,6 @@ impl Endpoint {
         );
         interface.core().attend(interface.port(), link);
         request
-    }
-
-    fn post_bare(&self, action: Action) -> Request<Result<()>> {
-        // SAFETY: every endpoint offers flush and fence, and they have no data.
-        unsafe { self.post(self.new_slot(action), Ok(()), |_, slot| slot.take_outcome()) }
     }
 
     /// Posts a send that copies `bytes`: in the transport if it has room, and else in a slot.

@@ -55,13 +55,18 @@
 //! # Limits
 //!
 //! * The loaded UCX must be the release that the program was built for, and so must the peer's.
-//! * Peers are trusted, as everywhere in UCX. That includes keeping an interface open while its
-//!   address is in use: `posix` names memory by a file descriptor, which the peer may reuse.
+//!   Both must also have the same sizes in the transport's settings, which UCT does not compare.
+//! * Peers are trusted, as everywhere in UCX.
+//! * `posix` uses named files here, so a process that exits without dropping its interfaces and
+//!   regions leaves `ucx_shm_posix_*` in `/dev/shm`. `sysv` leaves nothing. Nor does
+//!   `UCX_POSIX_USE_PROC_LINK=y`, but then a send to an interface that has closed can write to any
+//!   file that its process has opened since.
 //! * Nothing has run on RDMA hardware or a real GPU. Where a transport needs registered memory,
 //!   each `zcopy` operation registers its buffer anew.
 //! * A domain that can neither allocate nor register the memory asked for cannot expose it. That
 //!   rules out `cuda_ipc`.
-//! * UCT's atomics, tag offload and connection managers are not offered.
+//! * UCT's atomics, tag offload and connection managers are not offered. Nor is its fence, which
+//!   orders nothing on `cuda_copy`: wait for a flush.
 
 mod address;
 mod capabilities;
@@ -78,12 +83,12 @@ mod slot;
 mod worker;
 
 pub use address::{Address, Descriptor};
-pub use capabilities::{Capabilities, Operation};
+pub use capabilities::{Capabilities, OperationKind};
 pub use domain::{Component, MemoryDomain};
 pub use endpoint::{Endpoint, Pairing};
 pub use interface::Interface;
 pub use region::Region;
 pub use remote::RemoteRegion;
-pub use request::Request;
+pub use request::{Cancellation, Request};
 pub use slot::Stage;
 pub use worker::Worker;
