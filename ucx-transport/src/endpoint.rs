@@ -7,7 +7,8 @@ use ucx_sys::*;
 
 use crate::Fabric;
 use crate::iface::{Iface, MAX_SHORT, WireAddress};
-use crate::ring::{MAX_PAYLOAD, Payload};
+use crate::ring::Payload;
+use crate::ring_format::MAX_PAYLOAD;
 
 #[repr(C)]
 struct Endpoint {

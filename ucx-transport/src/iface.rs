@@ -10,7 +10,7 @@ use crate::guard::guard;
 use crate::node::{Node, Step};
 use crate::note::FORMAT;
 use crate::private::{Base, Opening, Transport};
-use crate::ring::{MAX_PAYLOAD, SLOTS};
+use crate::ring_format::{MAX_PAYLOAD, SLOTS};
 use crate::{Address, Device, Fabric, endpoint};
 
 /// The longest short message, with its 8-byte header.

@@ -35,6 +35,7 @@ mod node;
 mod note;
 mod private;
 mod ring;
+mod ring_format;
 
 use std::io;
 

@@ -2,74 +2,14 @@
 //!
 //! Each side reads only its own segment and writes only the other's. Every word that is written
 //! holds a running count, so writing it again after a link error changes nothing.
-//!
-//! A message takes one slot: a header word, then the payload if it fits. A longer payload goes to
-//! the bulk area, at a position that both sides work out alike. The payload is flushed before the
-//! header is written. No payload ever lies where a header does, so the receiver clears nothing,
-//! and a small message moves one cache line.
 
 use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use crate::guard::{Guarded, attempt, guard};
+use crate::ring_format::{BULK_LEN, CREDITS, LINE, MAX_PAYLOAD, Position, SLOTS, WAKE_AT, WORD};
 use crate::{Fabric, LinkError, Segment, Window};
-
-/// The longest payload: 16 KiB, and room for UCP's headers.
-pub const MAX_PAYLOAD: usize = (16 << 10) + 64;
-/// UCT's active-message ids are below this.
-pub const ID_COUNT: usize = 1 << ucx_sys::UCT_AM_ID_BITS;
-/// The most messages that a ring holds.
-pub const SLOTS: u64 = 256;
-
-const LINE: usize = 64;
-const PAGE: usize = 4096;
-const WORD: usize = 8;
-const SLOT_LEN: usize = 2 * LINE;
-const BULK_LEN: u64 = 128 << 10;
-
-/// In both segments: the peer sleeps, and wants its doorbell rung when our count reaches this.
-const WAKE_AT: usize = 0;
-/// In the sender's segment: how many messages the receiver has finished with.
-const CREDITS: usize = SLOT_LEN;
-const SLOT_AREA: usize = SLOT_LEN;
-const BULK_AREA: usize = SLOT_AREA + SLOTS as usize * SLOT_LEN;
-
-/// The length of the sender's segment.
-pub const CREDIT_SEGMENT_LEN: usize = PAGE;
-/// The length of the receiver's. A payload runs past the end of the bulk area instead of wrapping.
-pub const RING_SEGMENT_LEN: usize =
-    (BULK_AREA + BULK_LEN as usize + MAX_PAYLOAD).next_multiple_of(PAGE);
-
-/// How far one side has come.
-#[derive(Clone, Copy, Default)]
-struct Position {
-    messages: u64,
-    bulk: u64,
-}
-
-impl Position {
-    #[inline(always)]
-    fn slot_index(self) -> usize {
-        (self.messages % SLOTS) as usize
-    }
-
-    #[inline(always)]
-    fn header_offset(self) -> usize {
-        SLOT_AREA + self.slot_index() * SLOT_LEN
-    }
-
-    /// Where the next payload lies, and the position after it.
-    #[inline(always)]
-    fn place(self, len: usize) -> (usize, Position) {
-        let (offset, bulk) = if len <= SLOT_LEN - WORD {
-            (self.header_offset() + WORD, 0)
-        } else {
-            (BULK_AREA + (self.bulk % BULK_LEN) as usize, len.next_multiple_of(LINE) as u64)
-        };
-        (offset, Position { messages: self.messages + 1, bulk: self.bulk + bulk })
-    }
-}
 
 /// A segment whose size and alignment have been checked.
 pub struct Local<F: Fabric> {
@@ -275,7 +215,7 @@ impl<F: Fabric> Sender<F> {
             )?;
             *landed = true;
         }
-        let header = next.messages << 32 | (payload.len() as u64) << 8 | u64::from(id);
+        let header = here.header(id, payload.len());
         let peer = self.link.publish(here.header_offset(), header, here.messages, next.messages)?;
         self.bulk_before[here.slot_index()] = here.bulk;
         self.next = next;
@@ -317,13 +257,7 @@ impl<F: Fabric> Receiver<F> {
     #[inline(always)]
     pub fn peek(&self) -> io::Result<Option<Message>> {
         let header = self.link.local.word(self.next.header_offset());
-        if (header >> 32) as u32 != (self.next.messages + 1) as u32 {
-            return Ok(None);
-        }
-        let (id, len) = (header as u8, (header as u32 >> 8) as usize);
-        if usize::from(id) >= ID_COUNT || len > MAX_PAYLOAD {
-            return Err(damaged(header));
-        }
+        let Some((id, len)) = self.next.read(header)? else { return Ok(None) };
         Ok(Some(Message { id, payload: self.link.local.bytes(self.next.place(len).0, len) }))
     }
 
@@ -351,9 +285,4 @@ impl<F: Fabric> Receiver<F> {
     pub fn wake_on_message(&mut self) -> Result<(), LinkError> {
         self.link.wake_at(self.next.messages + 1)
     }
-}
-
-#[cold]
-fn damaged(header: u64) -> io::Error {
-    io::Error::other(format!("a message header is damaged: {header:#018x}"))
 }

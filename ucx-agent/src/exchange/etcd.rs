@@ -8,7 +8,9 @@ use std::thread;
 use std::time::Duration;
 
 use super::FULL_LABEL;
-use super::gateway::{Gateway, read_watch};
+use super::etcd_text::read_watch;
+use super::gateway::Gateway;
+use super::timed::Timed;
 use crate::agent::{Agent, WeakAgent};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::check_name;
@@ -120,7 +122,7 @@ fn keep_watch(weak: WeakAgent) {
         if let Some(connection) = connection {
             let changed =
                 |key: Option<&[u8]>| weak.upgrade().map_or(Ok(()), |a| reconcile(&a, key));
-            let ended = read_watch(&connection, changed);
+            let ended = read_watch(Timed(&connection, Deadline::NEVER), changed);
             tracing::debug!(?ended, "the etcd watch ended");
         }
         if weak.upgrade().is_some() {

@@ -3,6 +3,8 @@
 #[cfg(feature = "etcd")]
 mod etcd;
 #[cfg(feature = "etcd")]
+mod etcd_text;
+#[cfg(feature = "etcd")]
 mod gateway;
 mod socket;
 mod timed;

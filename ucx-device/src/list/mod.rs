@@ -2,6 +2,7 @@
 
 pub(crate) mod builder;
 mod create;
+mod ipc_key;
 mod mapping;
 mod timeout;
 mod wireup;

@@ -17,7 +17,7 @@ pub(super) fn from_environment() -> Result<Duration> {
     })
 }
 
-fn parse(text: &str) -> Option<Duration> {
+pub(super) fn parse(text: &str) -> Option<Duration> {
     let text = text.trim().strip_suffix('s')?;
     let (number, per_second) = text.strip_suffix('m').map_or((text, 1.0), |number| (number, 1e3));
     Duration::try_from_secs_f64(number.trim_end().parse::<f64>().ok()? / per_second).ok()

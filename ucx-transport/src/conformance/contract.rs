@@ -9,7 +9,8 @@ use std::{io, thread};
 use super::{PATIENCE, ensure, pattern, wait_for, wait_until};
 use crate::alarm::is_readable;
 use crate::guard::{Guarded, guard};
-use crate::ring::{CREDIT_SEGMENT_LEN, Local, MAX_PAYLOAD, RING_SEGMENT_LEN};
+use crate::ring::Local;
+use crate::ring_format::{CREDIT_SEGMENT_LEN, MAX_PAYLOAD, RING_SEGMENT_LEN};
 use crate::{Fabric, LinkError, Note, Window};
 
 type Check<F> = fn(&mut F, F) -> io::Result<()>;

@@ -136,7 +136,7 @@ impl<F: Fabric> Port<F> {
                 message.len()
             }
         }
-        assert!(message.len() <= crate::ring::MAX_PAYLOAD);
+        assert!(message.len() <= crate::ring_format::MAX_PAYLOAD);
         // SAFETY: the endpoint is live, and `pack` runs only during the call.
         let sent =
             unsafe { uct_ep_am_bcopy(self.ep(), ID, Some(pack), (&raw mut message).cast(), 0) };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::port::Port;
 use super::{PATIENCE, ensure, pattern, wait_for, wait_until};
 use crate::Fabric;
-use crate::ring::{MAX_PAYLOAD, SLOTS};
+use crate::ring_format::{MAX_PAYLOAD, SLOTS};
 
 type Check<F> = fn(&Port<F>, Port<F>) -> io::Result<()>;
 

@@ -5,7 +5,8 @@ use ucx_sys::UCS_LOG_LEVEL_DEBUG;
 use super::{Later, Node};
 use crate::guard::{Guarded, attempt};
 use crate::note::{Kind, Signal};
-use crate::ring::{CREDIT_SEGMENT_LEN, Local, Message, Peer, RING_SEGMENT_LEN, Receiver};
+use crate::ring::{Local, Message, Peer, Receiver};
+use crate::ring_format::{CREDIT_SEGMENT_LEN, RING_SEGMENT_LEN};
 use crate::{Address, Fabric, LinkError};
 
 pub struct Inbound<F: Fabric> {

@@ -8,7 +8,8 @@ use ucx_sys::*;
 use super::{Later, Node};
 use crate::guard::{Guarded, attempt};
 use crate::note::{Kind, Signal};
-use crate::ring::{CREDIT_SEGMENT_LEN, ID_COUNT, Local, Payload, Peer, RING_SEGMENT_LEN, Sender};
+use crate::ring::{Local, Payload, Peer, Sender};
+use crate::ring_format::{CREDIT_SEGMENT_LEN, ID_COUNT, RING_SEGMENT_LEN};
 use crate::{Address, Fabric, LinkError};
 
 type Request = *mut uct_pending_req_t;

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use ucx_sys::*;
 
-use crate::ring::ID_COUNT;
+use crate::ring_format::ID_COUNT;
 
 /// A function that ignores its arguments, and so fits any entry of a table.
 pub type Stub = unsafe extern "C" fn() -> ucs_status_t;

@@ -1,14 +1,6 @@
 //! The few messages that two endpoints of this crate exchange by themselves.
 //!
-//! They are active messages with id 65535 and the reply flag. The header's first byte is the kind.
-//! Unknown kinds and trailing bytes are ignored.
-//!
-//! | Kind | Rest of the header | Meaning |
-//! |---|---|---|
-//! | 1, hello | The sender's origin | I am this crate |
-//! | 2, goodbye | | I am closing gracefully |
-//! | 3, end of stream | | I will write no more |
-//! | 4, checkpoint | | Answer once your reader has come this far |
+//! They are active messages with id 65535 and the reply flag.
 //!
 //! All but hello are rendezvous messages whose data is never fetched. Releasing one answers it.
 //!
@@ -20,11 +12,11 @@ use std::rc::Rc;
 
 use ucx_sys as sys;
 
+use super::control_header::Header;
 use super::state::{EndpointState, PeerKind, Phase, Role};
 use super::table::Table;
 use crate::context::Features;
 use crate::error::Result;
-use crate::process::origin::Origin;
 use crate::request::posted::Started;
 use crate::worker::core::{Core, Hook};
 use crate::worker::params::Params;
@@ -34,31 +26,26 @@ pub(crate) const ID: u16 = u16::MAX;
 /// The client id of a worker that has none: `ucx-rust` in ASCII.
 pub(crate) const ANONYMOUS_CLIENT: u64 = u64::from_be_bytes(*b"ucx-rust");
 
-const HELLO: u8 = 1;
-const GOODBYE: u8 = 2;
-pub(crate) const END_OF_STREAM: u8 = 3;
-pub(crate) const CHECKPOINT: u8 = 4;
-
 /// Posts a control message on an endpoint whose handle is valid.
-fn post(state: &EndpointState, kind: u8, params: &mut Params) -> sys::ucs_status_ptr_t {
+fn post(state: &EndpointState, kind: Header, params: &mut Params) -> sys::ucs_status_ptr_t {
     /// An empty message might not go by rendezvous.
     static DATA: u8 = 0;
-    let origin = state.core().profile.origin.encode();
-    let rest: &[u8] = if kind == HELLO { &origin } else { &[] };
-    let header = state.core().slots.next().scratch((1 + rest.len()).div_ceil(8)).cast::<u8>();
-    params.set_flags(
-        sys::UCP_AM_SEND_FLAG_REPLY
-            | if kind == HELLO { sys::UCP_AM_SEND_FLAG_EAGER } else { sys::UCP_AM_SEND_FLAG_RNDV },
-    );
+    let mut space = Default::default();
+    let bytes = kind.encode(&mut space);
+    let header = state.core().slots.next().scratch(bytes.len().div_ceil(8)).cast::<u8>();
+    let protocol = match kind {
+        Header::Hello(_) => sys::UCP_AM_SEND_FLAG_EAGER,
+        _ => sys::UCP_AM_SEND_FLAG_RNDV,
+    };
+    params.set_flags(sys::UCP_AM_SEND_FLAG_REPLY | protocol);
     // SAFETY: the scratch space has room for the header, and stays in place as the data does.
     unsafe {
-        header.write(kind);
-        header.add(1).copy_from_nonoverlapping(rest.as_ptr(), rest.len());
+        header.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         sys::ucp_am_send_nbx(
             state.handle(),
             ID.into(),
             header.cast(),
-            1 + rest.len(),
+            bytes.len(),
             (&raw const DATA).cast(),
             1,
             params.as_ptr(),
@@ -67,21 +54,21 @@ fn post(state: &EndpointState, kind: u8, params: &mut Params) -> sys::ucs_status
 }
 
 pub(super) fn say_hello(state: &Rc<EndpointState>) {
-    state.post_step(|params| post(state, HELLO, params));
+    state.post_step(|params| post(state, Header::Hello(state.core().profile.origin), params));
 }
 
 pub(super) fn say_goodbye(state: &Rc<EndpointState>) {
-    state.post_step(|params| post(state, GOODBYE, params));
+    state.post_step(|params| post(state, Header::Goodbye, params));
 }
 
 /// Sends a stream's marker, if the peer would understand it.
-pub(crate) fn send_marker(state: &Rc<EndpointState>, kind: u8) -> Result<Started> {
+pub(crate) fn send_marker(state: &Rc<EndpointState>, kind: Header) -> Result<Started> {
     state.ready_for(Features::STREAM)?;
     if state.kind_of_peer.get() != PeerKind::Ours {
         return Ok(Started::Done(Default::default()));
     }
     // A close must not wait for a checkpoint, which the peer holds until its user reads.
-    let role = if kind == CHECKPOINT { Role::Background } else { Role::Send };
+    let role = if kind == Header::Checkpoint { Role::Background } else { Role::Send };
     state.started(post(state, kind, &mut Params::send(state.core().slots.next())), role)
 }
 
@@ -116,16 +103,14 @@ pub(crate) unsafe extern "C" fn on_message(
     // SAFETY: the header has `header_len` bytes during this call.
     let header = unsafe { std::slice::from_raw_parts(header.cast::<u8>(), header_len) };
     let Some(state) = core.extension::<Table>().find(params.reply_ep) else { return sys::UCS_OK };
-    match header[0] {
-        HELLO => {
-            if let Some(&origin) = header[1..].first_chunk() {
-                state.peer.set(Some(Origin::decode(origin)));
-                state.kind_of_peer.set(PeerKind::Ours);
-                core.schedule(Rc::new(Greet(state)));
-            }
+    match Header::decode(header) {
+        Some(Header::Hello(origin)) => {
+            state.peer.set(Some(origin));
+            state.kind_of_peer.set(PeerKind::Ours);
+            core.schedule(Rc::new(Greet(state)));
         }
-        kind @ (GOODBYE | END_OF_STREAM) => {
-            if kind == GOODBYE {
+        Some(kind @ (Header::Goodbye | Header::EndOfStream)) => {
+            if kind == Header::Goodbye {
                 state.closing.peer_said_goodbye.set(true);
                 core.schedule(state.clone());
             }
@@ -134,7 +119,7 @@ pub(crate) unsafe extern "C" fn on_message(
             state.stream.borrow_mut().end(core);
             state.waiters.wake_all(core);
         }
-        CHECKPOINT if has(sys::UCP_AM_RECV_ATTR_FLAG_RNDV) => {
+        Some(Header::Checkpoint) if has(sys::UCP_AM_RECV_ATTR_FLAG_RNDV) => {
             state.collect_stream_data();
             if state.stream.borrow_mut().hold_checkpoint(data) {
                 return sys::UCS_INPROGRESS;

@@ -3,6 +3,7 @@
 pub(crate) mod close;
 pub(crate) mod connect;
 pub(crate) mod control;
+pub(crate) mod control_header;
 mod lanes;
 pub(crate) mod ledger;
 mod liveness;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use std::{fmt, future, io};
 
 use crate::context::Features;
+use crate::endpoint::control_header::Header;
 use crate::endpoint::state::EndpointState;
 use crate::endpoint::table::Table;
 use crate::endpoint::{Endpoint, control};
@@ -159,7 +160,7 @@ impl<M: Threading> Stream<M> {
         self.since_checkpoint += len;
         if self.since_checkpoint >= CHECKPOINT_INTERVAL {
             self.since_checkpoint = 0;
-            self.checkpoints.push_back(self.mark(control::CHECKPOINT));
+            self.checkpoints.push_back(self.mark(Header::Checkpoint));
         }
         Poll::Ready(Ok(len))
     }
@@ -177,7 +178,7 @@ impl<M: Threading> Stream<M> {
     fn poll_finish(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<()>> {
         ready!(self.poll_sends(cx, 0))?;
         if let End::Open = self.end {
-            self.end = End::Announcing(self.mark(control::END_OF_STREAM));
+            self.end = End::Announcing(self.mark(Header::EndOfStream));
         }
         let End::Announcing(marker) = &mut self.end else { return Poll::Ready(Ok(())) };
         let result = ready!(Pin::new(marker).poll(cx));
@@ -188,7 +189,7 @@ impl<M: Threading> Stream<M> {
         Poll::Ready(if is_told { Ok(()) } else { result })
     }
 
-    fn mark(&self, kind: u8) -> Request<Completion, M> {
+    fn mark(&self, kind: Header) -> Request<Completion, M> {
         self.endpoint
             .worker()
             .post(Ok(()), (), |core, ()| control::send_marker(self.endpoint.inner.get(core), kind))
