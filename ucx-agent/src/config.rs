@@ -14,7 +14,9 @@ use crate::transfer::packed;
 pub struct AgentConfig {
     context: ContextBuilder,
     pub(crate) timeout: Duration,
+    #[cfg_attr(not(feature = "etcd"), allow(dead_code))]
     pub(crate) etcd_endpoints: Option<String>,
+    #[cfg_attr(not(feature = "etcd"), allow(dead_code))]
     pub(crate) etcd_namespace: String,
     #[cfg(feature = "cuda")]
     pub(crate) gpu: Option<ucx_device::Gpu>,
