@@ -3,7 +3,7 @@
 //!
 //! | Bytes | Content (little-endian) |
 //! |---|---|
-//! | 4 | Magic: `UCXA` for an address, `UCXD` for a descriptor |
+//! | 4 | Magic: `UCXA` for an address, `UCXD` for a descriptor; `UCTA` and `UCTD` for UCT's |
 //! | 1 | Format version, 1 |
 //! | 4 | Length of the body |
 //! | … | Body |
@@ -81,6 +81,15 @@ impl<'a> Reader<'a> {
             .ok_or_else(|| self.envelope.invalid("they end too early"))?;
         self.rest = rest;
         Ok(*field)
+    }
+
+    /// Checks that the last field has been read.
+    pub(crate) fn end(&self) -> Result<()> {
+        if self.rest.is_empty() {
+            Ok(())
+        } else {
+            Err(self.envelope.invalid("they go on after their end"))
+        }
     }
 
     /// UCX's own bytes, which come last.

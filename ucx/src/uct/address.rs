@@ -6,7 +6,11 @@ use crate::envelope::{Envelope, Reader, serde_as_bytes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::library::Version;
 
+/// The body is the minor UCX version (4 bytes), the domain (8), the transport's name, the device's
+/// and the interface's address, and 1 with a pairing's address or else 0. Each name, address and
+/// key follows its length (4).
 const ADDRESS: Envelope = Envelope { magic: *b"UCTA", name: "UCT address" };
+/// The body is the domain, the start and the length (8 bytes each), and the key.
 const DESCRIPTOR: Envelope = Envelope { magic: *b"UCTD", name: "UCT region descriptor" };
 
 /// Bytes of a transport's own, such as a device address.
@@ -77,14 +81,20 @@ impl Address {
     /// Reads what [`to_bytes`](Self::to_bytes) gave. Damaged bytes are an error.
     pub fn from_bytes(bytes: &[u8]) -> Result<Address> {
         let reader = &mut ADDRESS.open(bytes)?;
-        Ok(Address {
+        let address = Address {
             release: u32::from_le_bytes(reader.take()?),
             domain: u64::from_le_bytes(reader.take()?),
-            transport: String::from_utf8_lossy(&Opaque::decode(reader)?.0).into_owned(),
+            transport: String::from_utf8(Opaque::decode(reader)?.0)
+                .map_err(|_| ADDRESS.invalid("their transport has no name"))?,
             device: Opaque::decode(reader)?,
             interface: Opaque::decode(reader)?,
-            endpoint: (reader.take()? != [0]).then(|| Opaque::decode(reader)).transpose()?,
-        })
+            endpoint: match reader.take()? {
+                [0] => None,
+                [1] => Some(Opaque::decode(reader)?),
+                _ => return Err(ADDRESS.invalid("their kind needs a newer ucx crate")),
+            },
+        };
+        reader.end().map(|()| address)
     }
 
     /// Checks that the transport of `self` can make sense of `peer`.
@@ -144,7 +154,8 @@ impl Descriptor {
         if len == 0 || start.checked_add(len).is_none() {
             return Err(DESCRIPTOR.invalid("their range is impossible"));
         }
-        Ok(Descriptor { domain, start, len: len as usize, key: Opaque::decode(reader)? })
+        let key = Opaque::decode(reader)?;
+        reader.end().map(|()| Descriptor { domain, start, len: len as usize, key })
     }
 }
 
