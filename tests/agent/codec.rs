@@ -201,3 +201,15 @@ fn truncated_ucx_bytes_are_refused() {
         assert_fails(wire::check_key(&key[..cut]), ErrorKind::InvalidData, "truncated");
     }
 }
+
+#[test]
+fn a_list_iterates_and_its_error_converts_as_std_s_do() {
+    let mut list = XferDescList::new(MemType::Dram);
+    (1..4).for_each(|len| list.add_desc(4096 * len, len, 0));
+    assert!((&list).into_iter().map(|desc| desc.len).eq(1..4));
+    assert!(list.into_iter().map(|desc| desc.len).eq(1..4));
+
+    let error = std::io::Error::from(XferDescList::deserialize(b"no list").unwrap_err());
+    assert_eq!(error.kind(), std::io::ErrorKind::InvalidData);
+    assert_eq!(error.downcast::<ucx_agent::Error>().unwrap().kind(), ErrorKind::InvalidData);
+}

@@ -152,7 +152,19 @@ fn info_rpc_and_help_print_what_they_promise() {
         "{info}"
     );
     assert_eq!(stdout_of(example("rpc").arg("word")), "word -> WORD\n");
-    for name in ["transfer", "info", "echo", "rpc"] {
+    for name in ["transfer", "info", "echo", "rpc", "store"] {
         assert!(stdout_of(example(name).arg("--help")).contains("Usage:"));
     }
+}
+
+#[test]
+fn store_loses_no_update_between_clients() {
+    let _deadline = deadline(120);
+    for transports in ["all", "tcp"] {
+        let arguments = ["a", "b", "a", "seventeen-letters"];
+        let output = stdout_of(example("store").env("UCX_TLS", transports).args(arguments));
+        assert_eq!(output, "a: 6\nb: 3\na: 6\nseventeen-letters: 3\n");
+    }
+    let too_many = (0..65).map(|number| number.to_string());
+    assert_fails_in_one_line(example("store").args(too_many).output().unwrap(), "full");
 }

@@ -281,3 +281,15 @@ fn one_region_serves_two_contexts_under_their_own_descriptors() {
     remote.put(0, "late").wait().unwrap();
     over_tcp.flush().wait().unwrap();
 }
+
+#[test]
+fn a_get_into_a_new_vec_checks_its_range_before_it_allocates() {
+    let _deadline = deadline(60);
+    let context = loopback().build().unwrap();
+    let (worker, region) = (context.worker().unwrap(), context.expose(8).unwrap());
+    region.write(0, b"abcdefgh").unwrap();
+    let endpoint = worker.connect_worker(&worker.address().unwrap()).unwrap();
+    let remote = endpoint.attach(&region.descriptor()).unwrap();
+    assert_eq!(remote.get_vec(2, 3).wait().unwrap(), b"cde");
+    assert_error(remote.get_vec(0, usize::MAX).wait(), ErrorKind::OutOfBounds, &["8 bytes"]);
+}

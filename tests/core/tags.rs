@@ -180,3 +180,29 @@ fn a_probe_claims_its_message_and_dropping_it_releases_the_sender() {
         },
     );
 }
+
+#[test]
+fn an_endpoint_s_receive_of_any_size_gets_the_last_message_and_then_the_endpoint_s_end() {
+    pairs(
+        Setup::all(),
+        |side| {
+            let endpoint = side.endpoint();
+            let (first, second) = (endpoint.tag_recv_vec(1), endpoint.tag_recv_vec(2));
+            side.sync();
+            assert!(first.wait().unwrap().buffer == pattern(1, LARGE));
+            side.sync();
+            side.peer().kill();
+            // Only the endpoint's end can wake this task.
+            assert_error(futures::executor::block_on(second), ErrorKind::PeerLost, &[]);
+            assert_eq!(endpoint.tag_recv_vec(3).wait().unwrap().buffer, b"last");
+            assert_error(endpoint.tag_recv_vec(3).wait(), ErrorKind::PeerLost, &[]);
+        },
+        |side| {
+            side.sync();
+            side.endpoint().tag_send(3, "last").wait().unwrap();
+            side.endpoint().tag_send(1, pattern(1, LARGE)).wait().unwrap();
+            side.sync();
+            side.worker.sleep(600 * MOMENT).wait();
+        },
+    );
+}

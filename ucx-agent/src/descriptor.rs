@@ -139,6 +139,24 @@ impl<D> DerefMut for DescList<D> {
     }
 }
 
+impl<D> IntoIterator for DescList<D> {
+    type Item = D;
+    type IntoIter = std::vec::IntoIter<D>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.descs.into_iter()
+    }
+}
+
+impl<'a, D> IntoIterator for &'a DescList<D> {
+    type Item = &'a D;
+    type IntoIter = std::slice::Iter<'a, D>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.descs.iter()
+    }
+}
+
 impl XferDescList {
     /// The list in the form of NIXL's C++ API.
     pub fn serialize(&self) -> Vec<u8> {

@@ -113,6 +113,26 @@ impl From<ucx::Error> for Error {
     }
 }
 
+impl From<Error> for io::Error {
+    fn from(error: Error) -> io::Error {
+        use ErrorKind::*;
+        let kind = match error.kind {
+            UnknownPeer => io::ErrorKind::NotFound,
+            StalePeer | PeerLost => io::ErrorKind::ConnectionReset,
+            Unreachable => io::ErrorKind::HostUnreachable,
+            TimedOut => io::ErrorKind::TimedOut,
+            InUse => io::ErrorKind::AddrInUse,
+            Deregistered | OutOfBounds | Mismatch | InvalidInput | Config => {
+                io::ErrorKind::InvalidInput
+            }
+            InvalidData => io::ErrorKind::InvalidData,
+            Unsupported => io::ErrorKind::Unsupported,
+            Cancelled | Overflow | TooLarge | Exhausted | Other => io::ErrorKind::Other,
+        };
+        io::Error::new(kind, error)
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.message)

@@ -2,7 +2,7 @@
 //! one of its own. It moves lists of host or GPU blocks, such as a KV cache's, between processes.
 //!
 //! ```
-//! use ucx_agent::{Agent, AgentConfig, MemType, XferDescList, XferOp};
+//! use ucx_agent::{Agent, AgentConfig, MemType, XferDescList, XferOp, ucx};
 //!
 //! let config = AgentConfig::default().context(ucx::Context::builder().net_devices("lo"));
 //! let prefill = Agent::new_configured("prefill", &config)?;
@@ -30,6 +30,7 @@
 //!
 //! | Cargo feature | Effect |
 //! |---|---|
+//! | `vendored`, `vendored-rdma` | Builds UCX from source, as in [`ucx`] |
 //! | `cuda` | GPU pools and memory views, through `ucx-device` |
 //! | `etcd` | Metadata exchange through etcd |
 
@@ -59,6 +60,12 @@ mod wire;
 #[cfg(feature = "unstable-wire")]
 #[doc(hidden)]
 pub mod wire;
+
+#[doc(no_inline)]
+pub use ucx;
+#[cfg(feature = "cuda")]
+#[doc(no_inline)]
+pub use ucx_device;
 
 pub use agent::Agent;
 pub use config::AgentConfig;

@@ -44,7 +44,7 @@
 //! | `vendored`, `vendored-rdma` | Builds UCX 1.22.0 from source, without or with InfiniBand and RoCE |
 //! | `tokio` | A driver for local workers, tokio's I/O traits on [`Stream`], and cooperative scheduling |
 //! | `bytes` | `Bytes` and `BytesMut` as buffers |
-//! | `serde` | `Serialize` and `Deserialize` for [`Address`] and [`Descriptor`] |
+//! | `serde` | `Serialize` and `Deserialize` for [`Address`] and [`Descriptor`], and those of [`uct`] |
 
 mod buffer;
 mod context;

@@ -104,6 +104,10 @@ impl<M: Threading> Listener<M> {
     /// Accepts the next client, and ends once the connection is set up. A slow client does not hold
     /// up the others. An error is about one client; the listener goes on.
     ///
+    /// Dropping the endpoint closes the connection. So keep it until it has
+    /// [`closed`](Endpoint::closed), even if you only answer through
+    /// [`AmMessage::sender`](crate::AmMessage::sender).
+    ///
     /// Cancel-safe: a connection that is being set up goes to the next call.
     pub fn accept(&self) -> Request<Accept, M> {
         self.inner.with(|state, _| {

@@ -1,10 +1,12 @@
-//! For crates that call UCX themselves, through `ucx-sys`, on this crate's objects.
+//! For crates that call UCX themselves, through [`sys`], on this crate's objects.
 
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use ucx_sys as sys;
+/// The bindings that these handles belong to.
+#[doc(no_inline)]
+pub use ucx_sys as sys;
 
 use crate::buffer::Buffer;
 use crate::context::{Context, Features};

@@ -43,12 +43,19 @@ impl MemoryType {
 
 /// Bytes that an operation can own and send.
 ///
+/// To send an array or a borrowed slice, copy it with `to_vec`, or use a call that ends in
+/// `_blocking`.
+///
 /// # Safety
 ///
 /// [`contents`](Self::contents) must be initialised memory of the stated
 /// [`memory_type`](Self::memory_type). It must stay allocated, at the same address and with the
 /// same length, for as long as the value is only moved, leaked or used through shared references.
 /// So an inline array does not qualify.
+#[diagnostic::on_unimplemented(
+    message = "an operation cannot own a `{Self}` as its buffer",
+    note = "its bytes must stay in place when it moves: pass `bytes.to_vec()` or `Box::new(array)`, or borrow them with a `_blocking` call"
+)]
 pub unsafe trait Buffer: Send + 'static {
     /// The bytes to send. For device memory this is a device address.
     fn contents(&self) -> *const [u8];
@@ -79,6 +86,10 @@ pub unsafe trait Buffer: Send + 'static {
 /// [`space`](Self::space) must be writable, stay in place as the contents do, and begin with them.
 /// No Rust reference to it may exist while an operation owns the value. If
 /// [`write_from_host`](Self::write_from_host) succeeds, it must have written the bytes.
+#[diagnostic::on_unimplemented(
+    message = "an operation cannot receive into a `{Self}`",
+    note = "pass `Vec::with_capacity(len)` or `Box::new(array)`, or borrow the space with a `_blocking` call"
+)]
 pub unsafe trait BufferMut: Buffer {
     /// The space to fill, which need not be initialised.
     fn space(&mut self) -> *mut [u8];

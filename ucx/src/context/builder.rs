@@ -75,9 +75,10 @@ pub enum ErrorMode {
 }
 
 /// The kind of IP address that a context listens and connects on. UCX cannot mix the two.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum IpVersion {
     /// IPv4, the default.
+    #[default]
     V4,
     /// IPv6.
     V6,

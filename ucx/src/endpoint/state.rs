@@ -394,3 +394,27 @@ impl Drop for Lease {
         self.0.release_user();
     }
 }
+
+/// Counts as a pending receive, for one that is not yet posted with UCX.
+pub(crate) struct Expecting(Lease);
+
+impl Expecting {
+    pub(crate) fn new(state: &Rc<EndpointState>) -> Expecting {
+        increment(&state.receives);
+        Expecting(Lease::new(state))
+    }
+}
+
+impl Deref for Expecting {
+    type Target = EndpointState;
+
+    fn deref(&self) -> &EndpointState {
+        &self.0
+    }
+}
+
+impl Drop for Expecting {
+    fn drop(&mut self) {
+        decrement(&self.receives);
+    }
+}

@@ -91,6 +91,9 @@ pub struct Inbox<M: Threading = Local> {
 impl<M: Threading> Inbox<M> {
     /// Gives the next message.
     ///
+    /// An inbox outlasts every peer. To wait for one peer's answer, wait for
+    /// [`Endpoint::closed`](crate::Endpoint::closed) beside this, or set a timeout.
+    ///
     /// Cancel-safe.
     #[inline]
     pub fn recv(&self) -> Request<AmRecv, M> {

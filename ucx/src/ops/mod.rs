@@ -33,6 +33,8 @@ fn too_long(message_len: Option<usize>, space: usize) -> Error {
         .map_or_else(|| "the message".to_owned(), |len| format!("a message of {len} bytes"));
     Error::new(
         ErrorKind::Truncated,
-        format!("{message} does not fit a buffer of {space} bytes, and was discarded"),
+        format!(
+            "{message} does not fit a buffer of {space} bytes, and was discarded: give a larger one (a `Vec` offers its capacity), or use a `recv_vec` call"
+        ),
     )
 }

@@ -10,6 +10,8 @@ use ucx_sys as sys;
 use super::tag::{Received, TagFilter, TagInfo, TagRecv, check_tag_feature, receive};
 use super::vec_for;
 use crate::buffer::BufferMut;
+use crate::endpoint::Endpoint;
+use crate::endpoint::state::{Expecting, Phase};
 use crate::error::{Error, Result};
 use crate::request::data::Data;
 use crate::request::posted::{InFlight, Posted, Started};
@@ -37,29 +39,44 @@ impl<M: Threading> Worker<M> {
     ///
     /// Cancel-safe.
     pub fn tag_probe(&self, filter: impl Into<TagFilter>) -> Request<TagProbe, M> {
-        self.look_for(filter.into(), TagProbe)
+        self.look_for(filter.into(), |_, lookout| TagProbe(lookout))
     }
 
     /// Receives the next message that passes `filter` into a new `Vec` of its size.
     ///
     /// Cancel-safe through `&mut`. Dropping the request loses a message that has begun to arrive.
     pub fn tag_recv_vec(&self, filter: impl Into<TagFilter>) -> Request<TagRecvVec, M> {
-        self.look_for(filter.into(), |lookout| TagRecvVec { lookout, receive: None })
+        self.look_for(filter.into(), |_, lookout| TagRecvVec { lookout, from: None, receive: None })
     }
 
     fn look_for<T, O: Operation<M, Output = Result<T>>>(
         &self,
         filter: TagFilter,
-        operation: impl FnOnce(Lookout) -> O,
+        operation: impl FnOnce(&Locked<'_>, Lookout) -> O,
     ) -> Request<O, M> {
         let core = self.lock();
         match check_tag_feature(&core) {
             Ok(()) => Request::pending(
                 self,
-                operation(Lookout { filter, ticket: Ticket::default(), probes: core.extension() }),
+                operation(
+                    &core,
+                    Lookout { filter, ticket: Ticket::default(), probes: core.extension() },
+                ),
             ),
             Err(error) => Request::ready(Err(error)),
         }
+    }
+}
+
+impl<M: Threading> Endpoint<M> {
+    /// As [`Worker::tag_recv_vec`], but fails when this endpoint ends before a message has come.
+    ///
+    /// Tags belong to the worker, so the message may come from any of its peers.
+    pub fn tag_recv_vec(&self, filter: impl Into<TagFilter>) -> Request<TagRecvVec, M> {
+        self.worker().look_for(filter.into(), |core, lookout| {
+            let from = Some((Expecting::new(self.inner.get(core)), Ticket::default()));
+            TagRecvVec { lookout, from, receive: None }
+        })
     }
 }
 
@@ -233,6 +250,8 @@ impl<M: Threading> Operation<M> for TagProbe {
 /// See [`Worker::tag_recv_vec`].
 pub struct TagRecvVec {
     lookout: Lookout,
+    /// The endpoint whose end this does not outlast.
+    from: Option<(Expecting, Ticket)>,
     receive: Option<Result<(Started, Vec<u8>)>>,
 }
 opaque_debug!(TagRecvVec);
@@ -246,6 +265,12 @@ impl<M: Threading> Operation<M> for TagRecvVec {
                 let mut bytes = vec_for(claimed.info.len)?;
                 Ok((claimed.receive(core, &Data::space(&mut bytes)?)?, bytes))
             }));
+        }
+        if self.receive.is_none()
+            && let Some((from, ticket)) = &mut self.from
+            && from.waiters.poll(core, ticket, waker, || from.phase.get() >= Phase::Finished)
+        {
+            self.receive = from.error().map(Err);
         }
         match &self.receive {
             Some(Ok((Started::Pending(slot), _))) => slot.poll(core, waker),
@@ -277,6 +302,9 @@ impl<M: Threading> Operation<M> for TagRecvVec {
 impl TagRecvVec {
     fn into_receive(self, core: &Core) -> Option<Result<(Started, Vec<u8>)>> {
         self.lookout.leave(core);
+        if let Some((from, ticket)) = &self.from {
+            from.waiters.leave(core, ticket);
+        }
         self.receive
     }
 }

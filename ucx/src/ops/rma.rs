@@ -2,6 +2,7 @@
 
 use ucx_sys as sys;
 
+use super::vec_for;
 use crate::buffer::{Borrowed, Buffer, BufferMut};
 use crate::context::Features;
 use crate::error::{BufferError, Result, check_range};
@@ -65,6 +66,14 @@ impl<M: Threading> RemoteRegion<M> {
                 sys::ucp_get_nbx(endpoint, start, len, address, key.handle, params.as_ptr())
             })
         })
+    }
+
+    /// As [`get`](Self::get), into a new `Vec`.
+    pub fn get_vec(&self, offset: usize, len: usize) -> Request<Fill<Vec<u8>>, M> {
+        match self.address_of(offset, len).and_then(|_| vec_for(len)) {
+            Ok(bytes) => self.get(offset, len, bytes),
+            Err(error) => Request::ready(Err(BufferError::new(error, Vec::new()))),
+        }
     }
 
     /// Puts borrowed bytes, and blocks until UCX is done with them. That can have no deadline; for

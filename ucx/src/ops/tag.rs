@@ -46,7 +46,7 @@ impl From<u64> for TagFilter {
 }
 
 /// A message's tag and size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct TagInfo {
     /// The tag that the sender gave it.
@@ -56,7 +56,7 @@ pub struct TagInfo {
 }
 
 /// A tagged message that has arrived.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Received<B> {
     /// The tag that the sender gave it.
