@@ -12,7 +12,7 @@ use crate::error::Result;
 
 /// Readies the process for UCX. Call it before anything that creates UCX objects.
 pub(crate) fn initialize() -> Result<()> {
-    signals::keep_constructor();
+    signals::finish();
     library::check_version()?;
     log::install();
     fork::watch()

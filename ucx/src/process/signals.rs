@@ -4,14 +4,25 @@
 //! it finds the default one.
 
 use std::ffi::CStr;
+use std::sync::Once;
+
+use super::library::file_containing;
 
 #[used]
 #[unsafe(link_section = ".init_array.00200")]
 static CONSTRUCTOR: extern "C" fn() = restore_signals;
 
-/// Refers to the constructor, so that linking any user of this crate keeps it.
-pub(super) fn keep_constructor() {
+/// Does what the constructor could not.
+pub(super) fn finish() {
+    static ONCE: Once = Once::new();
+    // Referring to the constructor makes the linker keep it.
     std::hint::black_box(&CONSTRUCTOR);
+    // A library's host may have threads by the time it is loaded, so it can set no variable.
+    ONCE.call_once(|| {
+        if ucx_sys::VENDORED && is_in_library() {
+            restore_hangup();
+        }
+    });
 }
 
 fn is_set(variable: &CStr) -> bool {
@@ -23,23 +34,36 @@ extern "C" fn restore_signals() {
     if ucx_sys::VENDORED {
         // A static UCX initialises after this, and its variable is the only way to stop it. It
         // takes no other signal by default.
-        // SAFETY: both are C strings, and a program's constructors run before it has threads.
-        unsafe { libc::setenv(c"UCX_DEBUG_SIGNO".as_ptr(), c"0".as_ptr(), 0) };
+        if !is_in_library() {
+            // SAFETY: both are C strings, and a program's constructors run before it has threads.
+            unsafe { libc::setenv(c"UCX_DEBUG_SIGNO".as_ptr(), c"0".as_ptr(), 0) };
+        }
         return;
     }
-    let restore = |signal| {
-        // SAFETY: shared libraries have run their constructors, and UCX's handler is installed.
-        unsafe { ucx_sys::ucs_debug_disable_signal(signal) }
-    };
-    if !is_set(c"UCX_DEBUG_SIGNO") && is_taken_by_ucx(libc::SIGHUP) {
-        restore(libc::SIGHUP);
-    }
+    restore_hangup();
     if !is_set(c"UCX_HANDLE_ERRORS") && !is_set(c"UCX_ERROR_SIGNALS") {
         [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE]
             .into_iter()
             .filter(|&s| is_taken_by_ucx(s))
             .for_each(restore);
     }
+}
+
+fn restore_hangup() {
+    if !is_set(c"UCX_DEBUG_SIGNO") && is_taken_by_ucx(libc::SIGHUP) {
+        restore(libc::SIGHUP);
+    }
+}
+
+fn restore(signal: i32) {
+    // SAFETY: callers have seen UCX's handler installed, so its constructors have run.
+    unsafe { ucx_sys::ucs_debug_disable_signal(signal) }
+}
+
+fn is_in_library() -> bool {
+    // SAFETY: this only reads the auxiliary vector.
+    let program = unsafe { libc::getauxval(libc::AT_PHDR) };
+    file_containing(program as *const ()) != file_containing(restore_signals as *const ())
 }
 
 /// UCX warns when asked to restore a signal that it does not handle.
@@ -50,7 +74,6 @@ fn is_taken_by_ucx(signal: i32) -> bool {
         libc::sigaction(signal, std::ptr::null(), &mut action);
         action
     };
-    let file = super::library::file_containing;
-    let libucs = file(ucx_sys::ucs_debug_disable_signal as *const ());
-    libucs.is_some() && file(action.sa_sigaction as *const ()) == libucs
+    let libucs = file_containing(ucx_sys::ucs_debug_disable_signal as *const ());
+    libucs.is_some() && file_containing(action.sa_sigaction as *const ()) == libucs
 }
