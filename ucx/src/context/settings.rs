@@ -116,9 +116,9 @@ impl Settings {
                 format!("the setting {name:?}={value:?} has a NUL byte in it"),
             ));
         };
-        // SAFETY: the configuration is valid, and UCX copies both strings.
         log::explained(
             format_args!("setting {name} to {value:?} (`ucx_info -f` shows the syntax)"),
+            // SAFETY: the configuration is valid, and UCX copies both strings.
             || unsafe { sys::ucp_config_modify(self.config, c_name.as_ptr(), c_value.as_ptr()) },
         )
         .map_err(as_config_error)?;

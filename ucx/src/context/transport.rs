@@ -156,8 +156,14 @@ pub(crate) unsafe fn open_domain(
             sys::uct_md_config_read(component, ptr::null(), ptr::null(), &mut config)
         })?;
         let change = |(name, value): &(&CStr, &CStr)| {
-            log::explained(&action, || {
-                sys::uct_config_modify(config.cast(), name.as_ptr(), value.as_ptr())
+            // Newer releases want the name with its table's prefix, and older ones without.
+            let prefix =
+                name.to_bytes().iter().position(|&byte| byte == b'_').map_or(0, |at| at + 1);
+            let modify =
+                |name: &CStr| sys::uct_config_modify(config.cast(), name.as_ptr(), value.as_ptr());
+            log::explained(&action, || match modify(name) {
+                sys::UCS_ERR_NO_ELEM => modify(&name[prefix..]),
+                status => status,
             })
         };
         let opened = changes.iter().try_for_each(change).and_then(|()| {

@@ -42,6 +42,12 @@ pub(crate) struct Closing {
     outcome: OnceCell<Result<()>>,
 }
 
+impl Closing {
+    fn drain_result(&self) -> Result<()> {
+        self.casualty.get().cloned().map_or(Ok(()), Err)
+    }
+}
+
 impl<M: Threading> Endpoint<M> {
     /// Closes gracefully: [`close_timeout`](Self::close_timeout) with 10 seconds.
     pub fn close(&self) -> Request<Close, M> {
@@ -179,16 +185,13 @@ impl EndpointState {
             Phase::Finished => self.release(),
             Phase::Releasing if is_idle => {
                 self.clear_deadline();
-                _ = self
-                    .closing
-                    .outcome
-                    .set(self.closing.casualty.get().cloned().map_or(Ok(()), Err));
+                _ = self.closing.outcome.set(self.closing.drain_result());
                 self.enter(Phase::Released);
             }
             _ => {}
         }
         if self.is_released_by_peer() {
-            _ = self.closing.outcome.set(self.closing.casualty.get().cloned().map_or(Ok(()), Err));
+            _ = self.closing.outcome.set(self.closing.drain_result());
             self.waiters.wake_all(self.core());
         }
     }
@@ -221,8 +224,8 @@ impl EndpointState {
     /// sees the disconnect first drops the rest. A goodbye's answer proves that it has read it.
     fn owes_goodbye(&self) -> bool {
         if self.peer_said_goodbye() {
-            // By worker address it may still be waiting for an answer that we will not stay to give.
-            return self.peer_addr.is_none();
+            // It may not have our answer yet, and would then take our disconnect for a crash.
+            return true;
         }
         if self.kind_of_peer.get() == PeerKind::Ours {
             // By worker address, a peer that only serves RMA need not be making progress.
@@ -251,20 +254,16 @@ impl EndpointState {
         }
         let is_peers_doing = error.status().is_some();
         let lost_writes = self.ledger.needs_flush();
-        let is_whole = closing.peer_said_goodbye.get()
-            && is_peers_doing
-            && self.in_flight.get() == 0
-            && !lost_writes;
-        _ = closing.outcome.set(if is_whole {
-            closing.casualty.get().cloned().map_or(Ok(()), Err)
-        } else {
-            Err(error.clone())
-        });
         self.clear_deadline();
         self.enter(Phase::Finished);
         if !self.fail_flushes(&error) && lost_writes {
-            core.extension::<Table>().add_loss(self.id, error);
+            core.extension::<Table>().add_loss(self.id, error.clone());
         }
+        let is_graceful = closing.peer_said_goodbye.get() && is_peers_doing && !lost_writes;
+        // Sends may have ended well in the very progress that brought the disconnect.
+        while is_graceful && self.in_flight.get() > 0 && core.slots.settle_one(core) {}
+        let is_whole = is_graceful && self.in_flight.get() == 0;
+        _ = closing.outcome.set(if is_whole { closing.drain_result() } else { Err(error) });
         if is_peers_doing {
             // What the peer sent before it went may still be queued on another lane.
             (0..1024).take_while(|_| self.receives.get() > 0 && core.progress_ucx()).for_each(drop);

@@ -80,9 +80,9 @@ pub(crate) fn send_marker(state: &Rc<EndpointState>, kind: u8) -> Result<Started
     if state.kind_of_peer.get() != PeerKind::Ours {
         return Ok(Started::Done(Default::default()));
     }
-    // A close must not wait for a checkpoint, which the peer holds until its user reads.
-    let role = if kind == CHECKPOINT { Role::Background } else { Role::Send };
-    state.started(post(state, kind, &mut Params::send(state.core().slots.next())), role)
+    // A close waits for neither: the peer holds a checkpoint until its user reads, and a goodbye
+    // ends the stream too.
+    state.started(post(state, kind, &mut Params::send(state.core().slots.next())), Role::Background)
 }
 
 /// Answers a hello, once UCX has returned.

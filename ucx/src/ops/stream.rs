@@ -174,8 +174,8 @@ impl<B: BufferMut, M: Threading> Operation<M> for StreamRecv<B> {
             Source::Buffer(state, ticket, data) => {
                 stop_waiting(&state, &ticket);
                 let is_ready = data.len() == 0 || state.is_readable();
-                // SAFETY: `data` is the space of the buffer, which this operation owns.
                 if is_ready {
+                    // SAFETY: `data` is the space of the buffer, which this operation owns.
                     unsafe { state.read_stream(data.bytes) }
                 } else {
                     Err(Error::cancelled())

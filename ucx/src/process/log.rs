@@ -67,8 +67,11 @@ fn is_harmless(text: &str) -> bool {
     // Names are checked beforehand, so this only means that a setting's transport is not in use.
     let is_unused_setting =
         text.starts_with("invalid configuration") || text.starts_with("unused configuration");
+    // `UCX_DIR` is for the build, and `cargo run` passes it on.
+    let is_build_variable = text.starts_with("unused environment variable: UCX_DIR ")
+        || text.starts_with("unused env variable: UCX_DIR ");
     // A worker may be dropped with messages that nobody received.
-    is_unused_setting || text.starts_with("unexpected tag-receive descriptor")
+    is_unused_setting || is_build_variable || text.starts_with("unexpected tag-receive descriptor")
 }
 
 #[inline]

@@ -149,7 +149,7 @@ impl Domain {
         // that, a peer's send or put maps some other file and writes to it.
         let needs_names =
             component.name == "posix" && env::var_os("UCX_POSIX_USE_PROC_LINK").is_none();
-        let changes = needs_names.then_some((c"USE_PROC_LINK", c"n"));
+        let changes = needs_names.then_some((c"POSIX_USE_PROC_LINK", c"n"));
         let mut domain = Domain {
             // SAFETY: the handle is from UCX's list, and the name is one of its domains'.
             handle: unsafe {

@@ -58,10 +58,10 @@ impl<M: Threading> Worker<M> {
     /// Gains access to the core. Dropping the guard delivers what became due meanwhile.
     #[inline(always)]
     pub(crate) fn lock(&self) -> Locked<'_> {
-        // SAFETY: a `Local` handle cannot leave its thread, and no other thread has the core.
         if M::SHARED {
             Locked::new(&self.owner.core)
         } else {
+            // SAFETY: a `Local` handle cannot leave its thread, and no other thread has the core.
             unsafe { Locked::unshared(&self.owner.core) }
         }
     }

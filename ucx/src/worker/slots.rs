@@ -176,7 +176,7 @@ impl Slots {
     }
 
     /// Acts on the oldest finished slot. Returns whether there was one.
-    pub(super) fn settle_one(&self, core: &Core) -> bool {
+    pub(crate) fn settle_one(&self, core: &Core) -> bool {
         let Some(slot) = self.first_finished.get() else { return false };
         self.first_finished.set(slot.next_finished.take());
         if self.first_finished.get().is_none() {

@@ -63,11 +63,13 @@ enum Stage<M: Threading> {
     Failed,
 }
 
+type Fetch<M> = Request<Fill<Vec<u8>>, M>;
+
 struct Open<M: Threading> {
     endpoint: Endpoint<M>,
     closed: Option<Request<Closed, M>>,
     /// Messages whose data is on its way, by sequence number.
-    arriving: VecDeque<(u64, Request<Fill<Vec<u8>>, M>)>,
+    arriving: VecDeque<(u64, Fetch<M>)>,
 }
 
 /// The links that need a poll, so that the idle ones cost nothing.
