@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Installs what the scripts need. Downloads are kept outside the checkout, in $TOOLS.
 
-TOOLS=${UCX_RUST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/ucx-rust}
+TOOLS=${RUST_UCX_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/ucx-rust}
 
 # need_packages NAME...: installs the Debian packages that are missing.
 need_packages() {

@@ -8,7 +8,7 @@
 use std::env;
 use std::process::Command;
 
-use ucx_test_support::{Hosts, Peer};
+use ucx_test_support::{Hosts, Peer, without_ucx_settings};
 
 use crate::cases::{Contender, Program};
 use crate::tools;
@@ -35,12 +35,7 @@ impl Contender {
     }
 
     pub fn set_variables(&self, command: &mut Command) {
-        for (name, _) in
-            env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"UCX_"))
-        {
-            command.env_remove(name);
-        }
-        command.env("UCX_NET_DEVICES", "lo").envs(self.variables.iter().cloned());
+        without_ucx_settings(command).envs(self.variables.iter().cloned());
     }
 }
 

@@ -153,7 +153,7 @@ fn a_peer_restarts_100_times_while_another_thread_loads_it() {
             }
         });
         let mut previous = None;
-        for round in 0..100 {
+        for round in 0..ucx_test_support::repeats(100) {
             let mut far = Remote::spawn("far", Setup::ALL[round % 4]);
             let addr = far.register(4096);
             let blob = far.metadata();
@@ -443,11 +443,10 @@ fn churn(cycles: usize) {
 
 #[test]
 fn resources_level_off_as_peers_come_and_go() {
-    /// The long run takes over a minute, so one build has it.
-    const CYCLES: usize = if cfg!(ucx_vendored) { 2000 } else { 64 };
     if serve() {
         return;
     }
     let _deadline = deadline(900);
-    ucx_test_support::isolated(&[], || churn(CYCLES));
+    let cycles = if ucx_test_support::is_brief() { 64 } else { 2000 };
+    ucx_test_support::isolated(&[], || churn(cycles));
 }

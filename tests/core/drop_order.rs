@@ -4,7 +4,7 @@ use std::thread;
 
 use tracing::{Event, Level, Metadata, span};
 use ucx::{ErrorMode, Local, Shared};
-use ucx_test_support::{Build, Usage, deadline, isolated, loopback};
+use ucx_test_support::{Build, Usage, deadline, is_brief, isolated, loopback};
 
 use crate::{MOMENT, SOON};
 
@@ -90,14 +90,16 @@ fn drop_in_order<T>(mut objects: Vec<T>, mut order: usize) {
 #[test]
 fn local_objects_drop_cleanly_in_every_order() {
     cleanly(|| {
-        (0..720).for_each(|order| drop_in_order(objects!(Local, order / 6, dyn Any), order))
+        (0..720)
+            .step_by(if is_brief() { 11 } else { 1 })
+            .for_each(|order| drop_in_order(objects!(Local, order / 6, dyn Any), order))
     });
 }
 
 #[test]
 fn shared_objects_drop_cleanly_on_the_progress_thread_too() {
     cleanly(|| {
-        for order in (0..720).step_by(7) {
+        for order in (0..720).step_by(if is_brief() { 37 } else { 7 }) {
             let objects = objects!(Shared, order / 6, dyn Any + Send);
             let worker = objects[1].downcast_ref::<ucx::Worker<Shared>>().unwrap().clone();
             let (give_task, get_task) = mpsc::channel();

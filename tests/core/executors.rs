@@ -207,10 +207,11 @@ fn interrupted_futures_lose_nothing() {
         |side| {
             let (worker, endpoint, remote) = (side.worker.clone(), side.endpoint(), side.attach());
             let (inbox, mut stream) = (worker.am_inbox(1).unwrap(), endpoint.stream().unwrap());
+            let interruptions = ucx_test_support::repeats(INTERRUPTIONS);
             let (random, mut counts) = (&mut fastrand::Rng::with_seed(1), [0; 5]);
             let rounds = async {
                 for round in 0.. {
-                    let Some(kind) = counts.iter().position(|&count| count < INTERRUPTIONS) else {
+                    let Some(kind) = counts.iter().position(|&count| count < interruptions) else {
                         break;
                     };
                     let expected = pattern(round, size_of_round(round));
@@ -307,8 +308,9 @@ fn an_interrupted_accept_loses_no_client() {
         Setup::all().into_iter().filter(|setup| setup.link == Link::Socket).collect(),
         |side: &mut Side<Shared>| {
             let listener = side.worker.listen("127.0.0.1:0").unwrap();
+            let interruptions = ucx_test_support::repeats(INTERRUPTIONS);
             let (random, mut count) = (&mut fastrand::Rng::with_seed(2), 0);
-            while count < INTERRUPTIONS {
+            while count < interruptions {
                 side.tell(listener.local_addr().to_string().as_bytes());
                 let client = tokio_runtime()
                     .block_on(async { despite_interruptions!(random, count, listener.accept()) })

@@ -109,8 +109,8 @@ fn eight_threads_deliver_a_million_messages_once_each_and_in_order() {
 /// never drives the worker itself.
 #[test]
 fn posting_from_another_thread_always_wakes_the_worker() {
-    const EXCHANGES: u64 = 100_000;
-    let size = |round: u64| if round % 101 == 0 { 300_000 } else { 1 << (round % 14) };
+    let exchanges = ucx_test_support::repeats(100_000) as u64;
+    let size = |round: u64| if round.is_multiple_of(101) { 300_000 } else { 1 << (round % 14) };
     let _deadline = deadline(170);
     let worker = |transport: &str| {
         let context =
@@ -123,7 +123,7 @@ fn posting_from_another_thread_always_wakes_the_worker() {
     };
     if let Some((transport, mut test)) = ucx_test_support::role() {
         let endpoint = connect(&worker(&transport), &mut test);
-        for _ in 0..EXCHANGES / 2 {
+        for _ in 0..exchanges / 2 {
             drop(endpoint.tag_send(1, endpoint.worker().tag_recv_vec(1).wait().unwrap().buffer));
         }
         test.recv();
@@ -133,7 +133,7 @@ fn posting_from_another_thread_always_wakes_the_worker() {
     for transport in ["shm", "tcp"] {
         let mut peer = ucx_test_support::Peer::spawn(transport);
         let endpoint = connect(&worker(transport), &mut peer.channel);
-        for round in 0..EXCHANGES / 2 {
+        for round in 0..exchanges / 2 {
             if random.u8(..) < 4 {
                 thread::sleep(Duration::from_micros(random.u64(..300)));
             }
@@ -153,7 +153,7 @@ fn posting_from_another_thread_always_wakes_the_worker() {
 
 #[test]
 fn racing_a_post_against_close_ends_each_operation_once() {
-    const RACES: usize = 10_000;
+    let races = ucx_test_support::repeats(10_000);
     pairs(
         by_socket(),
         |side| {
@@ -168,7 +168,7 @@ fn racing_a_post_against_close_ends_each_operation_once() {
                 }
             });
             let (mut succeeded, mut refused) = (0, 0);
-            for _ in 0..RACES / 2 {
+            for _ in 0..races / 2 {
                 let endpoint = side.worker.connect_worker(&address).unwrap();
                 to_closer.send((endpoint.clone(), random.u8(..) < 200)).unwrap();
                 (0..random.usize(..3)).for_each(|_| thread::yield_now());
@@ -186,7 +186,7 @@ fn racing_a_post_against_close_ends_each_operation_once() {
             drop(to_closer);
             closer.join().unwrap();
             assert!(
-                succeeded + refused == RACES && succeeded > 0 && refused > 0,
+                succeeded + refused == races && succeeded > 0 && refused > 0,
                 "{succeeded} succeeded, {refused} were refused"
             );
         },

@@ -3,11 +3,11 @@
 use std::net::TcpListener;
 
 use ucx::mesh::{Event, Mesh};
-use ucx_test_support::{Usage, deadline, example, role};
+use ucx_test_support::{Usage, deadline, example, repeats, role};
 
 use crate::*;
 
-const SIMULTANEOUS: u64 = 1000;
+const SIMULTANEOUS: usize = 1000;
 /// In these further rounds one node runs for a while before it sends.
 const STAGGERED: u64 = 100;
 
@@ -31,23 +31,23 @@ fn duel(id: u64, channel: &mut Channel) -> Tally {
         serve_until_told(&mesh, channel)
     };
 
-    let mut tally = Tally::default();
-    for round in 0..SIMULTANEOUS + STAGGERED {
+    let (mut tally, simultaneous) = (Tally::default(), repeats(SIMULTANEOUS) as u64);
+    for round in 0..simultaneous + STAGGERED {
         // From here neither node runs, so neither can see the other's dial before making its own.
         channel.send(b"still");
         channel.recv();
         // A third of the rounds each: node 1 dials first, node 2 does, or they race.
-        let first = if round < SIMULTANEOUS { round % 3 } else { 1 + round % 2 };
+        let first = if round < simultaneous { round % 3 } else { 1 + round % 2 };
         if first == peer {
             channel.recv();
         }
-        if first == peer && round >= SIMULTANEOUS {
+        if first == peer && round >= simultaneous {
             mesh.worker().sleep(Duration::from_micros(fastrand::u64(..2000))).wait();
         }
         let dials = mesh.dials();
         let sends = [0, 1, 2].map(|index| mesh.send(peer, numbered(round * 3 + index, 64)));
         mesh.worker().progress();
-        if round < SIMULTANEOUS {
+        if round < simultaneous {
             assert_eq!(mesh.dials(), dials + 1, "node {id} did not dial in round {round}");
         }
         if first == id {
@@ -62,7 +62,7 @@ fn duel(id: u64, channel: &mut Channel) -> Tally {
         let is_own = mesh.endpoint(peer).wait().unwrap().peer_addr() == Some(address);
         let is_theirs = meet(channel, &[is_own.into()]) == [1];
         assert_ne!(is_own, is_theirs, "the nodes kept different connections");
-        assert!(round >= SIMULTANEOUS || is_own == (id == 1), "the lower id's dial must survive");
+        assert!(round >= simultaneous || is_own == (id == 1), "the lower id's dial must survive");
         tally.own_dial_survived += u64::from(is_own);
 
         if round % 2 + 1 == id {
@@ -74,7 +74,7 @@ fn duel(id: u64, channel: &mut Channel) -> Tally {
         settle(&mesh);
         meet(channel, b"apart");
         settle(&mesh);
-        if [20, SIMULTANEOUS + STAGGERED - 1].contains(&round) {
+        if [20, simultaneous + STAGGERED - 1].contains(&round) {
             mesh.worker().sleep(millis(200)).wait();
             tally.descriptors.push(Usage::now().descriptors);
         }
@@ -99,7 +99,7 @@ fn a_thousand_simultaneous_dials_leave_one_connection_each() {
         // Counting descriptors takes a process of its own.
         Some(_) => {
             let mut two = spawn("2");
-            assert!(duel(1, &mut two.channel).own_dial_survived >= SIMULTANEOUS);
+            assert!(duel(1, &mut two.channel).own_dial_survived >= repeats(SIMULTANEOUS) as u64);
             two.join();
         }
         None => spawn("1").join(),

@@ -54,7 +54,7 @@ fn connect(
         if mode == ErrorMode::Peer { "peer" } else { "none" },
         if link == "connect" { &port } else { link },
     ]);
-    let process = Peer::start(command.env("UCX_NET_DEVICES", "lo").stdout(log));
+    let process = Peer::start(ucx_test_support::without_ucx_settings(&mut command).stdout(log));
     let mut peer = CPeer { process, worker: worker.clone() };
     let endpoint = match link {
         "connect" => listener.accept().wait(),

@@ -28,7 +28,7 @@ pub fn blocks(addr: usize, len: usize, count: usize) -> XferDescList {
 }
 
 /// Makes an agent with a pool, and loads the other side's. Gives that pool's address too.
-pub fn join(
+pub(super) fn join(
     task: &Task,
     pool: &[u8],
 ) -> Result<(Harness, Agent, ucx_agent::RegistrationHandle, usize)> {
@@ -66,9 +66,9 @@ pub fn serve(task: &Task) -> Result {
         })?;
     } else {
         let notifications = agent.notifications();
-        notifications.wait();
+        notifications.recv().wait();
         harness.obey("", |_| {
-            notifications.wait();
+            notifications.recv().wait();
             Ok(0.0)
         })?;
     }
@@ -88,7 +88,7 @@ fn notify(task: &Task) -> Result {
                 if task.is_initiator {
                     agent.send_notification(other, &number)?;
                 }
-                is_right &= notifications.wait().message() == number;
+                is_right &= notifications.recv().wait().message() == number;
                 if !task.is_initiator {
                     agent.send_notification(other, &number)?;
                 }

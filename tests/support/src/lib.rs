@@ -3,6 +3,7 @@
 mod c_program;
 mod data;
 mod deadline;
+mod effort;
 mod hosts;
 mod pair;
 mod process;
@@ -11,7 +12,8 @@ mod usage;
 pub use c_program::c_program;
 pub use data::pattern;
 pub use deadline::{Deadline, deadline};
+pub use effort::{is_brief, repeats};
 pub use hosts::{Host, Hosts};
 pub use pair::{Build, Link, Setup, Side, loopback, pairs, self_connected};
-pub use process::{Channel, Peer, example, isolated, role};
+pub use process::{Channel, Peer, example, isolated, role, without_ucx_settings};
 pub use usage::{Usage, cpu_share};

@@ -178,6 +178,16 @@ pub fn isolated(variables: &[(&str, &str)], test: impl FnOnce()) {
     }
 }
 
+/// Keeps this process's `UCX_*` variables from `command`, and restricts it to loopback.
+pub fn without_ucx_settings(command: &mut Command) -> &mut Command {
+    for (name, _) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"UCX_") {
+            command.env_remove(name);
+        }
+    }
+    command.env("UCX_NET_DEVICES", "lo")
+}
+
 /// A command that runs an example, restricted to loopback.
 pub fn example(name: &str) -> Command {
     let path = env::current_exe().unwrap().parent().unwrap().with_file_name("examples").join(name);
