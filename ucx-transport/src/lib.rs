@@ -122,8 +122,11 @@ pub mod __macro {
         match unsafe { crate::register::<F>() } {
             Ok(()) => ucx_sys::UCS_OK,
             Err(error) => {
-                let text = format_args!("the transport is not available: {error}");
-                crate::private::log(ucx_sys::UCS_LOG_LEVEL_ERROR, F::NAME, text);
+                crate::private::log(
+                    ucx_sys::UCS_LOG_LEVEL_ERROR,
+                    F::NAME,
+                    format_args!("the transport is not available: {error}"),
+                );
                 ucx_sys::UCS_ERR_UNSUPPORTED
             }
         }
