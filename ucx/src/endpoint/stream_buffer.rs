@@ -8,7 +8,7 @@ use ucx_sys as sys;
 use super::state::{EndpointState, Phase};
 use super::table::Table;
 use crate::context::Features;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::worker::core::Core;
 
 #[derive(Default)]
@@ -85,6 +85,16 @@ impl StreamBuffer {
 }
 
 impl EndpointState {
+    /// A stream has one reader at a time.
+    pub(crate) fn check_new_reader(&self) -> Result<()> {
+        self.core().profile.check_features(Features::STREAM)?;
+        if self.stream.borrow().is_wanted() {
+            let message = "this endpoint's stream has a reader already: use that";
+            return Err(Error::new(ErrorKind::InUse, message));
+        }
+        Ok(())
+    }
+
     /// Whether a read would not have to wait.
     pub(crate) fn is_readable(&self) -> bool {
         let waiting = self.stream.borrow();

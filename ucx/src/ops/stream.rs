@@ -10,7 +10,7 @@ use crate::context::Features;
 use crate::endpoint::Endpoint;
 use crate::endpoint::state::{EndpointState, Lease, Role};
 use crate::endpoint::table::Table;
-use crate::error::{BufferError, Error, ErrorKind, Result};
+use crate::error::{BufferError, Error, Result};
 use crate::request::data::{Data, Layout, Parts};
 use crate::request::posted::{Started, Transfer};
 use crate::request::{Operation, Request, opaque_debug};
@@ -50,13 +50,7 @@ impl<M: Threading> Endpoint<M> {
         let can_copy = if is_on_device { buffer.write_from_host(0, &[]) } else { Ok(()) };
         let source = Data::space(&mut buffer).and_then(|data| {
             self.inner.with(|state, core| {
-                core.profile.check_features(Features::STREAM)?;
-                if state.stream.borrow().is_open || state.stream.borrow().has_receive {
-                    return Err(Error::new(
-                        ErrorKind::InUse,
-                        "this endpoint's stream has a reader already: use that",
-                    ));
-                }
+                state.check_new_reader()?;
                 let waiting = state.stream.borrow().len().min(data.len());
                 if is_on_device && waiting > 0 {
                     can_copy?;

@@ -7,7 +7,6 @@ use std::task::{self, Poll, Waker, ready};
 use std::time::Duration;
 use std::{fmt, future, io};
 
-use crate::context::Features;
 use crate::endpoint::control_header::Header;
 use crate::endpoint::state::EndpointState;
 use crate::endpoint::table::Table;
@@ -35,19 +34,13 @@ impl<M: Threading> Endpoint<M> {
     /// By worker address, each side must have made its endpoint to the other before either writes.
     pub fn stream(&self) -> Result<Stream<M>> {
         self.inner.with(|state, core| {
-            core.profile.check_features(Features::STREAM)?;
-            if state.stream.borrow().is_open || state.stream.borrow().has_receive {
-                return Err(Error::new(
-                    ErrorKind::InUse,
-                    "this endpoint's stream has a reader already: use that",
-                ));
-            }
+            state.check_new_reader()?;
             state.stream.borrow_mut().is_open = true;
             state.collect_stream_data();
             if !state.handle().is_null() {
                 core.extension::<Table>().add_stream_reader(core);
             }
-            Ok(())
+            Ok::<(), Error>(())
         })?;
         Ok(Stream {
             readable: None,
