@@ -32,6 +32,23 @@ need_nixl() {
     need_wheels nixl --no-deps nixl-cu12==1.5.1 numpy && export TEST_NIXL_DIR=$TOOLS/nixl
 }
 
+# use_rust VERSION: puts that Rust first on PATH, from conda-forge or else through rustup.
+use_rust() {
+    local dir=$TOOLS/rust-$1
+    if command -v micromamba >/dev/null; then
+        [[ -e $dir/.installed ]] || {
+            rm -rf "$dir" &&
+                micromamba create -q -y -p "$dir" -c conda-forge --no-deps "rust=$1" "rust-std-$(uname -m)-unknown-linux-gnu=$1" >&2 &&
+                touch "$dir/.installed"
+        } || return
+        PATH=$dir/bin:$PATH
+    else
+        export RUSTUP_HOME=$dir RUSTUP_TOOLCHAIN=$1
+        rustup toolchain install --no-self-update --profile minimal "$1" >&2 || return
+    fi
+    [[ $(rustc --version) == "rustc $1."* ]]
+}
+
 # use_ucx BUILD: sets the environment, and the array CARGO_FLAGS, for one UCX build:
 # vendored, system, or the version of one of NVIDIA's wheels.
 use_ucx() {

@@ -1,0 +1,5 @@
+mod case;
+
+fn main() -> std::process::ExitCode {
+    case::run().into()
+}
