@@ -322,6 +322,10 @@ impl<M: Threading> Driver<M> {
 
     /// Ends a batch of inputs.
     fn acknowledge(&mut self) {
+        // A message can be read here by the time that its send ends there.
+        if !self.arrived.is_empty() {
+            self.mailbox.messages.change(|queue| queue.extend(self.arrived.drain(..).map(Ok)));
+        }
         for peer in mem::take(&mut self.touched) {
             let mut actions = Vec::new();
             let state = self.peer(peer);
@@ -332,9 +336,6 @@ impl<M: Threading> Driver<M> {
                 self.timers.set(Timer::Tick, self.settings.silence_timeout / (SILENT_TICKS + 1));
             }
             actions.into_iter().for_each(|action| self.act(peer, action, None));
-        }
-        if !self.arrived.is_empty() {
-            self.mailbox.messages.change(|queue| queue.extend(self.arrived.drain(..).map(Ok)));
         }
     }
 }
