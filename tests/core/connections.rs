@@ -171,3 +171,33 @@ fn a_family_mismatch_is_an_error() {
     assert_error(v6.listen("127.0.0.1:0"), ErrorKind::Config, &["IpVersion::V4"]);
     assert_error(v6.connect("[::ffff:127.0.0.1]:1").wait(), ErrorKind::Config, &["IpVersion::V4"]);
 }
+
+#[test]
+fn either_end_may_vanish_at_any_step_of_the_handshake() {
+    let _deadline = deadline(120);
+    let context = loopback().build().unwrap();
+    for (steps, server_stays) in (0..8).flat_map(|steps| [(steps, true), (steps, false)]) {
+        let listener = context.worker().unwrap().listen("127.0.0.1:0").unwrap();
+        let client = context.worker_builder().client_id(7).build().unwrap();
+        let (mut accepting, connecting) =
+            (listener.accept(), client.connect(listener.local_addr()));
+        for step in 0..steps {
+            let worker = if step % 2 == 0 { &client } else { listener.worker() };
+            // UCX's own thread does a part of each step.
+            worker.sleep(MOMENT / 50).wait();
+            accepting.is_finished();
+        }
+        let survivor = if server_stays {
+            drop((connecting, client));
+            drop(accepting.wait_timeout(MOMENT / 5));
+            listener.worker().clone()
+        } else {
+            drop((accepting, listener));
+            drop(connecting.wait_timeout(SOON).expect("the client learns of it"));
+            client
+        };
+        let itself = survivor.connect_worker(&survivor.address().unwrap()).unwrap();
+        itself.tag_send(1, "alive").wait().unwrap();
+        assert_eq!(survivor.tag_recv_vec(1).wait().unwrap().buffer, b"alive");
+    }
+}

@@ -172,6 +172,7 @@ impl EndpointState {
     pub(crate) fn advance(self: &Rc<Self>) {
         let is_idle = self.closing.steps.get() == 0;
         match self.phase.get() {
+            Phase::Connecting if is_idle && self.owes_hello() => control::say_hello(self),
             Phase::Connecting if is_idle && !self.awaits_hello() => {
                 self.clear_deadline();
                 self.enter(Phase::Open);

@@ -156,17 +156,15 @@ impl EndpointState {
         let lease = Lease::new(self);
         self.set_deadline(timeout);
         self.kind_of_peer.set(kind);
-        if kind == PeerKind::Ours {
-            self.has_greeted.set(true);
-            control::say_hello(self);
-        }
-        if self.phase.get() == Phase::Connecting {
-            // SAFETY: the endpoint has not failed, so its handle is valid.
-            self.post_step(|params| unsafe {
-                sys::ucp_ep_flush_nbx(self.handle(), params.as_ptr())
-            });
-        }
+        // Nothing else may be queued yet: if the peer goes away while UCX chooses the final lanes,
+        // it sends what is queued on a lane that it could not make, and crashes.
+        // SAFETY: the endpoint was just made, so its handle is valid.
+        self.post_step(|params| unsafe { sys::ucp_ep_flush_nbx(self.handle(), params.as_ptr()) });
         lease
+    }
+
+    pub(super) fn owes_hello(&self) -> bool {
+        self.kind_of_peer.get() == PeerKind::Ours && !self.has_greeted.get()
     }
 
     /// Whether a connection that is set up should wait a little longer to learn what its peer is.

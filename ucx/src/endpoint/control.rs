@@ -54,6 +54,7 @@ fn post(state: &EndpointState, kind: Header, params: &mut Params) -> sys::ucs_st
 }
 
 pub(super) fn say_hello(state: &Rc<EndpointState>) {
+    state.has_greeted.set(true);
     state.post_step(|params| post(state, Header::Hello(state.core().profile.origin), params));
 }
 
@@ -78,7 +79,7 @@ struct Greet(Rc<EndpointState>);
 impl Hook for Greet {
     fn run(self: Rc<Self>, _: &Core) {
         let state = &self.0;
-        if state.phase.get() <= Phase::Draining && !state.has_greeted.replace(true) {
+        if state.phase.get() <= Phase::Draining && state.owes_hello() {
             say_hello(state);
         }
         state.advance();
