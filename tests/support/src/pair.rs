@@ -145,6 +145,10 @@ impl<M: Build> Side<M> {
         side.endpoint = Some(endpoint.unwrap());
         side.sync();
         side.endpoint().require_transport(setup.transport).unwrap();
+        // UCX 1.13 aborts if its peer goes during the handshake.
+        if ucx::Version::loaded().minor() < 14 {
+            side.endpoint().flush().wait().unwrap();
+        }
         side.sync();
         side
     }

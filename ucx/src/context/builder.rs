@@ -176,6 +176,11 @@ impl ContextBuilder {
         if self.error_mode == ErrorMode::Peer && !self.stock_peers {
             defaults.push(("MM_ERROR_HANDLING", "y"));
         }
+        // Debian's 1.13.1 is miscompiled: over shared memory, a fetching and, or or xor ignores its
+        // operand. Without the CPU's atomics, the target's worker does them.
+        if older_than(14) && self.features.contains(Features::ATOMIC) {
+            defaults.push(("ATOMIC_MODE", "device"));
+        }
         // Older releases gain nothing, and the receive segment must be at least as large.
         if !older_than(17) && settings.chosen("TCP_RX_SEG_SIZE").is_none() {
             defaults.push(("TCP_TX_SEG_SIZE", "64k"));

@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 
 use ucx_sys as sys;
 
-use super::state::{EndpointState, PeerKind, Phase, Role, decrement};
+use super::state::{EndpointState, PeerKind, Phase, Role, decrement, increment};
 use super::table::Table;
 use super::{Endpoint, control};
 use crate::context::ErrorMode;
 use crate::error::{Error, ErrorKind, Result};
+use crate::process::library::older_than;
 use crate::request::posted::Started;
 use crate::request::{Operation, Request, opaque_debug};
 use crate::worker::Worker;
@@ -26,6 +27,9 @@ use crate::worker::timers::{Action, TimerId, deadline_after};
 use crate::worker::wait_list::Ticket;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long a peer gets to read its queue, if it cannot be asked whether it has.
+const LINGER: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(crate) struct Closing {
@@ -210,7 +214,13 @@ impl EndpointState {
     fn confirm(self: &Rc<Self>) {
         let says_goodbye = self.owes_goodbye();
         self.enter(Phase::Confirming);
-        if says_goodbye {
+        // To older releases, a rendezvous message with no handler is a read past an array's end.
+        if says_goodbye && self.kind_of_peer.get() != PeerKind::Ours && older_than(21) {
+            let (core, until) = (self.core(), Instant::now() + LINGER);
+            increment(&self.closing.steps);
+            let action = Action::Run(Rc::new(Linger(self.clone())));
+            core.timers.insert(core, TimerId::new(core, until), action);
+        } else if says_goodbye {
             control::say_goodbye(self);
         }
         if self.phase.get() == Phase::Confirming {
@@ -363,6 +373,15 @@ impl Hook for EndpointState {
         {
             self.time_out(waited);
         }
+    }
+}
+
+/// The step that stands in for a goodbye that the peer would not survive.
+struct Linger(Rc<EndpointState>);
+
+impl Hook for Linger {
+    fn run(self: Rc<Self>, _: &Core) {
+        self.0.step_completed(Ok(()));
     }
 }
 

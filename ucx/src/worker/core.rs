@@ -24,10 +24,13 @@ use super::timers::Timers;
 use super::wait_list::WaitList;
 use crate::context::{ErrorMode, Profile};
 use crate::error::Result;
+use crate::process::library::older_than;
 use crate::process::log;
 
-/// How long destroying a worker waits for its GPU copies, before it leaks their buffers.
-const GPU_COPY_PATIENCE: Duration = Duration::from_secs(1);
+/// How long destroying a worker waits for what UCX cannot stop.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// After this long without an event, no handshake is likely to be under way.
+const HANDSHAKE_LULL: Duration = Duration::from_millis(10);
 
 /// Work of a higher layer that must wait until UCX has returned.
 pub(crate) trait Hook {
@@ -297,8 +300,17 @@ impl Core {
         self.for_each_extension(|extension| extension.shut_down(self));
         finish_ready_work();
 
+        // UCX 1.13 asserts that it owes no answer to a peer's handshake, and tells nobody if it does.
+        let (start, mut last_event) = (Instant::now(), Instant::now());
+        while older_than(14) && last_event.elapsed() < HANDSHAKE_LULL && start.elapsed() < PATIENCE
+        {
+            thread::sleep(NAP);
+            if self.step() {
+                last_event = Instant::now();
+            }
+        }
         // UCX neither stops nor waits for a GPU's copies. They need no peer, so they end soon.
-        let deadline = Instant::now() + GPU_COPY_PATIENCE;
+        let deadline = Instant::now() + PATIENCE;
         while self.has_used_gpu.get() && self.slots.has_parked() && Instant::now() < deadline {
             thread::sleep(NAP);
             finish_ready_work();

@@ -108,14 +108,15 @@ impl Explain<'_> {
 
     /// Why an attempt to connect has ended.
     pub fn failed_dial(&self, cause: Cause, context: &Context) -> Error {
-        use ErrorKind::{PeerLost, TimedOut, Unreachable};
+        use ErrorKind::{PeerLost, Refused, TimedOut, Unreachable};
         let error = match self.detail.filter(|_| cause == Cause::Transport) {
             Some(error) => {
                 Error::new(error.kind(), format!("dialling node {}: {error}", self.peer))
             }
             None => self.loss(cause),
         };
-        if !matches!(error.kind(), PeerLost | TimedOut | Unreachable) || !lanes_must_match(context)
+        if !matches!(error.kind(), PeerLost | Refused | TimedOut | Unreachable)
+            || !lanes_must_match(context)
         {
             return error;
         }
