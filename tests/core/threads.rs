@@ -222,3 +222,25 @@ fn a_destructor_may_block_on_the_worker_and_block_on_may_wake_its_tasks() {
     worker.block_on(async { wake.send(()) }).unwrap();
     dropped.recv_timeout(SOON).unwrap();
 }
+
+#[test]
+fn a_spawned_task_can_send_a_literal() {
+    let _deadline = deadline(60);
+    let context = loopback().build().unwrap();
+    let worker = context.worker_builder().client_id(1).build_shared().unwrap();
+    let mesh = ucx::mesh::Mesh::listen(&worker, "127.0.0.1:0").unwrap();
+    let peer = worker.connect_worker(&worker.address().unwrap()).unwrap();
+    let runtime = tokio::runtime::Builder::new_multi_thread().build().unwrap();
+    let task = runtime.spawn(async move {
+        peer.tag_send(1, "a").await?;
+        peer.tag_send(1, b"b").timeout(Duration::from_secs(30)).await??;
+        peer.tag_send_vectored(1, vec!["c", "d"]).await?;
+        peer.tag_send(1, ucx::Slice::new("def", 1..)?).await?;
+        assert!(mesh.send(2, "to nobody").timeout(Duration::from_secs(30)).await?.is_err());
+        Ok::<(), ucx::Error>(())
+    });
+    runtime.block_on(task).unwrap().unwrap();
+    for text in ["a", "b", "cd", "ef"] {
+        assert_eq!(worker.tag_recv_vec(1).wait().unwrap().buffer, text.as_bytes());
+    }
+}

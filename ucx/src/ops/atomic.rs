@@ -66,7 +66,7 @@ impl<M: Threading> RemoteRegion<M> {
         let core = self.key.worker().lock();
         match self.post_atomic(&core, offset, operation, false) {
             Ok(Started::Pending(slot)) => {
-                Request::pending(self.key.worker(), Completion::new(InFlight { slot, payload: () }))
+                Request::pending(self.key.worker(), Completion::new(InFlight::new(slot, ())))
             }
             done => Request::ready(done.map(drop)),
         }

@@ -283,7 +283,7 @@ impl<M: Threading> Operation<M> for TagRecvVec {
         Ok(match receive {
             (Started::Done(outcome), bytes) => TagRecv::result(bytes, outcome, Ok(())),
             (Started::Pending(slot), payload) => {
-                TagRecv::new(InFlight { slot, payload }).finish(worker, core)
+                TagRecv::new(InFlight::new(slot, payload)).finish(worker, core)
             }
         }?)
     }

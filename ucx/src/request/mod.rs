@@ -19,7 +19,7 @@ use crate::worker::threading::{Local, Shared, Threading};
 use crate::worker::timers::deadline_after;
 
 /// A kind of operation, which decides what its [`Request`] gives. They are all in [`op`](crate::op).
-pub trait Operation<M: Threading>: Sized + 'static {
+pub trait Operation<M: Threading>: Sized {
     /// The operation's result.
     type Output;
 

@@ -41,13 +41,23 @@ impl Started {
 /// A pending operation and all that UCX may touch for it.
 #[allow(missing_debug_implementations, reason = "public only in a sealed trait")]
 pub struct InFlight<P> {
-    pub(crate) slot: SlotRef,
-    pub(crate) payload: P,
+    slot: SlotRef,
+    payload: P,
+    /// Stands in for a bound `P: 'static` on the operation. With that bound, the compiler cannot
+    /// prove `Send` for an async block that holds the request for a `&'static str`.
+    abandon: fn(SlotRef, &Core, P),
+}
+
+impl<P: Send + 'static> InFlight<P> {
+    #[inline(always)]
+    pub(crate) fn new(slot: SlotRef, payload: P) -> Self {
+        InFlight { slot, payload, abandon: SlotRef::abandon }
+    }
 }
 
 /// An operation that is nothing but an [`InFlight`]. [`posted!`] implements it.
-pub trait Posted: Sized + 'static {
-    type Payload: Send + 'static;
+pub trait Posted: Sized {
+    type Payload: Send;
     type Result;
 
     fn new(in_flight: InFlight<Self::Payload>) -> Self;
@@ -65,7 +75,7 @@ macro_rules! posted {
         pub struct $name $(<$parameter>)? ($crate::request::posted::InFlight<$payload>);
         $crate::request::opaque_debug!($name $(<$parameter>)?);
 
-        impl $(<$parameter: $bound + Send + 'static>)? $crate::request::posted::Posted for $name $(<$parameter>)? {
+        impl $(<$parameter: $bound + Send>)? $crate::request::posted::Posted for $name $(<$parameter>)? {
             type Payload = $payload;
             type Result = $result;
 
@@ -124,7 +134,7 @@ impl<P: Posted, M: Threading> Operation<M> for P {
 
     #[inline(always)]
     fn finish(self, _: &Worker<M>, core: Locked<'_>) -> P::Result {
-        let InFlight { slot, payload } = self.into_in_flight();
+        let InFlight { slot, payload, .. } = self.into_in_flight();
         let (outcome, result) = slot.finish(&core);
         drop(core);
         P::result(payload, outcome, result)
@@ -138,8 +148,8 @@ impl<P: Posted, M: Threading> Operation<M> for P {
     }
 
     fn abandon(self, core: &Core) {
-        let InFlight { slot, payload } = self.into_in_flight();
-        slot.abandon(core, payload);
+        let InFlight { slot, payload, abandon } = self.into_in_flight();
+        abandon(slot, core, payload);
     }
 }
 
@@ -148,7 +158,7 @@ impl<M: Threading> Worker<M> {
     ///
     /// `layout` describes the payload's memory, which is why moving the payload must not move that.
     #[inline(always)]
-    pub(crate) fn post<P: Posted, L>(
+    pub(crate) fn post<P: Posted<Payload: 'static>, L>(
         &self,
         layout: Result<L>,
         payload: P::Payload,
@@ -158,7 +168,7 @@ impl<M: Threading> Worker<M> {
         match layout.and_then(|layout| start(&self.lock(), layout)) {
             Ok(Started::Done(outcome)) => Request::ready(P::result(payload, outcome, Ok(()))),
             Ok(Started::Pending(slot)) => {
-                Request::pending(self, P::new(InFlight { slot, payload }))
+                Request::pending(self, P::new(InFlight::new(slot, payload)))
             }
             Err(error) => Request::ready(P::result(payload, Outcome::default(), Err(error))),
         }
