@@ -148,3 +148,33 @@ fn a_peer_killed_before_it_answers_the_handshake_is_noticed() {
         |side| drop(side.hear()),
     );
 }
+
+#[test]
+fn a_target_outlives_a_peer_that_dies_with_rma_under_way() {
+    pairs(
+        Setup::both_modes().into_iter().filter(|setup| setup.transport == "tcp").collect(),
+        |side| {
+            let _region = side.expose(&[0; 1 << 20]);
+            side.sync();
+            // The requests wait in the socket, so each answer goes to a peer that is gone.
+            side.tell(b"no more progress");
+            side.channel().recv();
+            side.peer().kill();
+            side.worker.sleep(MOMENT).wait();
+            if side.setup.link == Link::Socket {
+                let error = side.endpoint().closed().wait_timeout(NOTICE).unwrap();
+                assert_eq!(error.kind(), ErrorKind::PeerLost);
+            }
+        },
+        |side| {
+            let remote = side.attach();
+            remote.get(0, 8, vec![0; 8]).wait().unwrap();
+            side.sync();
+            side.hear();
+            let _puts = [(); 4].map(|()| remote.put(0, "data"));
+            let _gets = [(); 4].map(|()| remote.get(0, 1 << 20, vec![0; 1 << 20]));
+            side.tell(b"posted");
+            side.channel().recv();
+        },
+    );
+}

@@ -13,7 +13,7 @@ use super::handle::MemoryHandle;
 use crate::buffer::MemoryType;
 use crate::context::RawContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process::fork;
+use crate::process::{fork, page_size};
 
 /// Zeroed, registered pages.
 pub(super) struct Block {
@@ -138,11 +138,6 @@ impl Drop for Pool {
             }
         }
     }
-}
-
-fn page_size() -> usize {
-    // SAFETY: no memory is involved.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 pub(crate) fn installed_memory() -> usize {

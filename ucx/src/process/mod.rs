@@ -1,6 +1,8 @@
 //! What concerns the whole process: the loaded library, its log, signals and forks.
 
+pub(crate) mod broken_sockets;
 pub(crate) mod fork;
+mod imports;
 pub(crate) mod library;
 pub(crate) mod log;
 pub(crate) mod origin;
@@ -15,6 +17,7 @@ pub(crate) fn initialize() -> Result<()> {
     signals::keep_constructor();
     library::check_version()?;
     log::install();
+    broken_sockets::install();
     fork::watch()
 }
 
@@ -28,6 +31,11 @@ pub(crate) fn contain_panic(user_code: impl FnOnce()) {
     {
         std::mem::forget(second);
     }
+}
+
+pub(crate) fn page_size() -> usize {
+    // SAFETY: no memory is involved.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 /// Collects what one of UCX's `print` functions writes.

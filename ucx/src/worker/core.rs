@@ -24,7 +24,7 @@ use super::timers::Timers;
 use super::wait_list::WaitList;
 use crate::context::{ErrorMode, Profile};
 use crate::error::Result;
-use crate::process::log;
+use crate::process::{broken_sockets, log};
 
 /// How long destroying a worker waits for its GPU copies, before it leaks their buffers.
 const GPU_COPY_PATIENCE: Duration = Duration::from_secs(1);
@@ -229,7 +229,8 @@ impl Core {
     #[inline(always)]
     pub(crate) fn progress_ucx(&self) -> bool {
         // SAFETY: the worker is alive, and no callback gets here, so this does not nest.
-        let found_work = unsafe { sys::ucp_worker_progress(self.handle()) } != 0;
+        let found_work =
+            broken_sockets::guarded(|| unsafe { sys::ucp_worker_progress(self.handle()) }) != 0;
         if found_work {
             self.events.set(self.events.get() + 1);
             self.event_waiters.wake_all(self);
