@@ -201,3 +201,28 @@ fn either_end_may_vanish_at_any_step_of_the_handshake() {
         assert_eq!(survivor.tag_recv_vec(1).wait().unwrap().buffer, b"alive");
     }
 }
+
+#[test]
+fn a_client_that_speaks_after_its_listener_is_gone_is_rejected() {
+    let _deadline = deadline(60);
+    let (server, client) = (shared(loopback()), shared(loopback()));
+    let listener = server.listen("127.0.0.1:0").unwrap();
+    let address = listener.local_addr();
+    // A relay holds the client's request back, while UCX has accepted the socket.
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let connecting = client.connect(relay.local_addr().unwrap());
+    let (near, far) = (relay.accept().unwrap().0, std::net::TcpStream::connect(address).unwrap());
+    thread::sleep(MOMENT);
+    drop(listener);
+    let successor = server.listen(address).unwrap();
+
+    let answer = thread::scope(|scope| {
+        scope.spawn(|| std::io::copy(&mut &near, &mut &far));
+        _ = std::io::copy(&mut &far, &mut &near);
+        _ = near.shutdown(std::net::Shutdown::Both);
+        connecting.wait()
+    });
+    // On a busy machine UCX may not have accepted the socket, and then the client is refused.
+    assert!(matches!(answer.unwrap_err().kind(), ErrorKind::Rejected | ErrorKind::Refused));
+    assert!(successor.next_request().wait_timeout(MOMENT).is_err(), "it reached the next listener");
+}

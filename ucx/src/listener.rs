@@ -14,13 +14,13 @@ use crate::context::IpVersion;
 use crate::endpoint::connect::{self, Connect};
 use crate::endpoint::state::{Lease, Phase};
 use crate::endpoint::table::Table;
-use crate::endpoint::{Endpoint, RawSocketAddr, control, resolve};
+use crate::endpoint::{Endpoint, RawSocketAddr, control, port, resolve};
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::log;
 use crate::request::{Operation, Request, opaque_debug};
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
-use crate::worker::core::Core;
+use crate::worker::core::{Core, Extension};
 use crate::worker::lock::Locked;
 use crate::worker::threading::{Local, Threading};
 use crate::worker::wait_list::Ticket;
@@ -30,11 +30,11 @@ impl<M: Threading> Worker<M> {
     pub fn listen(&self, address: impl ToSocketAddrs) -> Result<Listener<M>> {
         let address = resolve(address, self.context().profile().ip_version)?;
         let core = self.lock();
-        let state = Rc::new(ListenerState {
+        let door = Rc::new(Door {
             core: &*core,
             handle: Cell::new(ptr::null_mut()),
             requests: RefCell::default(),
-            handshakes: RefCell::default(),
+            is_shut: Cell::new(false),
         });
         let raw = RawSocketAddr::new(address);
         let params = sys::ucp_listener_params_t {
@@ -44,13 +44,13 @@ impl<M: Threading> Worker<M> {
             sockaddr: raw.for_ucx(),
             conn_handler: sys::ucp_listener_conn_handler_t {
                 cb: Some(on_request),
-                arg: Rc::as_ptr(&state).cast_mut().cast(),
+                arg: Rc::as_ptr(&door).cast_mut().cast(),
             },
             ..Default::default()
         };
-        // SAFETY: the parameters point into `raw`, and the state outlives UCX's listener.
+        // SAFETY: the parameters point into `raw`, and the door outlives UCX's listener.
         core.set_up(format_args!("listening on {address}"), || unsafe {
-            sys::ucp_listener_create(core.handle(), &params, state.handle.as_ptr())
+            sys::ucp_listener_create(core.handle(), &params, door.handle.as_ptr())
         })
         .map_err(|error| match error.kind() {
             ErrorKind::InUse => error.restate(
@@ -65,13 +65,13 @@ impl<M: Threading> Worker<M> {
             ..Default::default()
         };
         // SAFETY: the listener was just made.
-        core.set_up("asking for the listener's port", || unsafe {
-            sys::ucp_listener_query(state.handle.get(), &mut attributes)
-        })?;
-        Ok(Listener {
-            inner: Bound::new(self, state),
-            local_addr: RawSocketAddr(attributes.sockaddr).get(),
-        })
+        let asked = core.set_up("asking for the listener's port", || unsafe {
+            sys::ucp_listener_query(door.handle.get(), &mut attributes)
+        });
+        let local_addr =
+            asked.as_ref().map_or(address, |()| RawSocketAddr(attributes.sockaddr).get());
+        let state = Rc::new(ListenerState { door, local_addr, handshakes: RefCell::default() });
+        asked.map(|()| Listener { inner: Bound::new(self, state), local_addr })
     }
 }
 
@@ -200,22 +200,28 @@ struct Undecided {
 impl Drop for Undecided {
     fn drop(&mut self) {
         if !self.is_decided.get() {
-            self.listener.reject(self.client.request);
+            self.listener.door.reject(self.client.request);
         }
     }
 }
 
-struct ListenerState {
+/// What UCX's callback uses.
+struct Door {
     core: *const Core,
     handle: Cell<sys::ucp_listener_h>,
     requests: RefCell<VecDeque<Client>>,
-    /// Connections that `accept` has started to set up.
-    handshakes: RefCell<Vec<Lease>>,
+    is_shut: Cell<bool>,
 }
 
-impl ListenerState {
+/// The doors of listeners that could not be destroyed. The worker drops them after UCX's.
+#[derive(Default)]
+struct ShutDoors(RefCell<Vec<Rc<Door>>>);
+
+impl Extension for ShutDoors {}
+
+impl Door {
     fn core(&self) -> &Core {
-        // SAFETY: whatever holds this state also keeps the worker alive.
+        // SAFETY: whatever holds a door also keeps the worker alive, or is the worker.
         unsafe { &*self.core }
     }
 
@@ -226,13 +232,22 @@ impl ListenerState {
             sys::ucp_listener_reject(self.handle.get(), request)
         });
     }
+}
 
+struct ListenerState {
+    door: Rc<Door>,
+    local_addr: SocketAddr,
+    /// Connections that `accept` has started to set up.
+    handshakes: RefCell<Vec<Lease>>,
+}
+
+impl ListenerState {
     /// Starts a handshake with every waiting client, and returns one that has come to an end.
     fn accept_any(&self) -> Option<Result<Lease>> {
-        let next_client = || self.requests.borrow_mut().pop_front();
+        let next_client = || self.door.requests.borrow_mut().pop_front();
         while let Some(client) = next_client() {
             // SAFETY: the queue holds undecided requests of this listener.
-            match unsafe { client.accept(self.core()) } {
+            match unsafe { client.accept(self.door.core()) } {
                 Ok(endpoint) => self.handshakes.borrow_mut().push(endpoint),
                 Err(left) if left.kind() == ErrorKind::PeerLost => {}
                 Err(error) => return Some(Err(error)),
@@ -252,11 +267,13 @@ impl ListenerState {
 
 impl Drop for ListenerState {
     fn drop(&mut self) {
-        if !self.handle.get().is_null() {
-            // Destroying the listener would leave these clients waiting.
-            self.requests.take().into_iter().for_each(|client| self.reject(client.request));
-            // SAFETY: the worker is alive, and no request of this listener is left.
-            unsafe { sys::ucp_listener_destroy(self.handle.get()) };
+        let door = &self.door;
+        door.is_shut.set(true);
+        // Destroying the listener would leave these clients waiting.
+        door.requests.take().into_iter().for_each(|client| door.reject(client.request));
+        // SAFETY: the worker is alive, and no request of this listener is left.
+        if !unsafe { port::close(door.core(), door.handle.get(), self.local_addr) } {
+            door.core().extension::<ShutDoors>().0.borrow_mut().push(door.clone());
         }
     }
 }
@@ -266,17 +283,20 @@ unsafe extern "C" fn on_request(request: sys::ucp_conn_request_h, argument: *mut
         sys::UCP_CONN_REQUEST_ATTR_FIELD_CLIENT_ADDR | sys::UCP_CONN_REQUEST_ATTR_FIELD_CLIENT_ID;
     let mut attributes =
         sys::ucp_conn_request_attr_t { field_mask: fields.into(), ..Default::default() };
-    // SAFETY: the argument is the state, which outlives UCX's listener; the request is new.
-    let (state, status) = unsafe {
-        (&*argument.cast::<ListenerState>(), sys::ucp_conn_request_query(request, &mut attributes))
+    // SAFETY: the argument is the door, which outlives UCX's listener; the request is new.
+    let (door, status) = unsafe {
+        (&*argument.cast::<Door>(), sys::ucp_conn_request_query(request, &mut attributes))
     };
-    let (core, address) = (state.core(), RawSocketAddr(attributes.client_address).get());
+    if door.is_shut.get() {
+        return door.reject(request);
+    }
+    let (core, address) = (door.core(), RawSocketAddr(attributes.client_address).get());
     // A listener on `[::]` hears IPv4 clients too, and accepting one corrupts UCX's heap.
     if status != sys::UCS_OK || address.is_ipv6() != (core.profile.ip_version == IpVersion::V6) {
         log::warn(c"rejected a client whose IP version is not this context's");
-        return state.reject(request);
+        return door.reject(request);
     }
-    state.requests.borrow_mut().push_back(Client { request, address, id: attributes.client_id });
+    door.requests.borrow_mut().push_back(Client { request, address, id: attributes.client_id });
     core.extension::<Table>().arrivals.wake_all(core);
 }
 
@@ -290,7 +310,7 @@ impl Waiter {
     fn new(listener: &Rc<ListenerState>) -> Waiter {
         Waiter {
             listener: listener.clone(),
-            table: listener.core().extension(),
+            table: listener.door.core().extension(),
             ticket: Ticket::default(),
         }
     }
@@ -338,12 +358,13 @@ impl<M: Threading> Operation<M> for NextRequest {
 
     fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
         let Waiter { listener, table, ticket } = &mut self.0;
-        table.arrivals.poll(core, ticket, waker, || !listener.requests.borrow().is_empty())
+        table.arrivals.poll(core, ticket, waker, || !listener.door.requests.borrow().is_empty())
     }
 
     fn finish(self, worker: &Worker<M>, core: Locked<'_>) -> Self::Output {
         let listener = self.0.leave(&core);
-        let client = listener.requests.borrow_mut().pop_front().ok_or_else(Error::cancelled)?;
+        let client =
+            listener.door.requests.borrow_mut().pop_front().ok_or_else(Error::cancelled)?;
         Ok(ConnectionRequest {
             inner: Bound::new(worker, Undecided { client, is_decided: Cell::new(false), listener }),
         })

@@ -7,6 +7,7 @@ pub(crate) mod control_header;
 mod lanes;
 pub(crate) mod ledger;
 mod liveness;
+pub(crate) mod port;
 mod socket_address;
 pub(crate) mod state;
 pub(crate) mod stream_buffer;
