@@ -1,5 +1,6 @@
 //! Tests of the `ucx` crate that need `unsafe` calls or the operating system.
 
+mod aborts;
 mod allocations;
 mod c_peer;
 mod fork;

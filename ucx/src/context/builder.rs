@@ -176,6 +176,11 @@ impl ContextBuilder {
         if self.error_mode == ErrorMode::Peer && !self.stock_peers {
             defaults.push(("MM_ERROR_HANDLING", "y"));
         }
+        // With its cache, UCX ends an aborted send only once nothing else uses the buffer's pages,
+        // and corrupts the heap if the send's worker is gone by then.
+        if !transport::registration_is_costly() {
+            defaults.push(("RCACHE_ENABLE", "n"));
+        }
         // Older releases gain nothing, and the receive segment must be at least as large.
         if !older_than(17) && settings.chosen("TCP_RX_SEG_SIZE").is_none() {
             defaults.push(("TCP_TX_SEG_SIZE", "64k"));

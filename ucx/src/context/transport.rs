@@ -96,6 +96,18 @@ impl Drop for Components {
     }
 }
 
+/// Whether the host has a device for which registering memory takes real work, such as an RDMA
+/// card or a GPU.
+pub(super) fn registration_is_costly() -> bool {
+    let is_free = |domain: &sys::uct_md_resource_desc_t| {
+        ["self", "tcp", "posix", "sysv", "cma"].contains(&&*name_in(&domain.md_name))
+    };
+    // SAFETY: the component is UCX's own.
+    let domains = |component| unsafe { memory_domains(component) };
+    Components::query()
+        .is_ok_and(|all| !all.handles().iter().copied().flat_map(domains).all(|it| is_free(&it)))
+}
+
 fn on_this_host() -> Result<Vec<Transport>> {
     let mut found = Vec::new();
     for &component in Components::query()?.handles() {

@@ -1,0 +1,29 @@
+//! This is not among the tests of `core`, whose plug-in transport turns UCX's registration cache on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ucx::ErrorKind;
+use ucx_test_support::{deadline, loopback};
+
+#[test]
+fn an_aborted_send_ends_while_its_buffer_is_on_its_way_to_another_peer() {
+    let _deadline = deadline(60);
+    let context = loopback().transports("tcp").build().unwrap();
+    let has_only_free_registration = ucx::Transport::available()
+        .unwrap()
+        .iter()
+        .all(|transport| ["self", "tcp", "posix", "sysv", "cma"].contains(&transport.name()));
+    if !has_only_free_registration {
+        return eprintln!("NOT RUN: this host needs UCX's registration cache");
+    }
+    let [sender, first, second] = [(); 3].map(|()| context.shared_worker().unwrap());
+    let peers = [&first, &second].map(|it| sender.connect_worker(&it.address().unwrap()).unwrap());
+    let buffer: Arc<[u8]> = vec![7; 8 << 20].into();
+    let [aborted, _pending] = peers.each_ref().map(|peer| peer.tag_send(1, buffer.clone()));
+    let _unread = [&first, &second].map(|peer| peer.tag_probe(1).wait().unwrap());
+
+    peers[0].abort();
+    let result = aborted.wait_timeout(Duration::from_secs(20)).expect("the send ends");
+    assert_eq!(result.unwrap_err().kind(), ErrorKind::Closed);
+}
