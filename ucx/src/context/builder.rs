@@ -176,6 +176,9 @@ impl ContextBuilder {
         if self.error_mode == ErrorMode::Peer && !self.stock_peers {
             defaults.push(("MM_ERROR_HANDLING", "y"));
         }
+        // Without failure detection UCX would take a late message's word for where its endpoint is,
+        // even if that has been freed.
+        defaults.push(("PROTO_INDIRECT_ID", "on"));
         // With its cache, UCX ends an aborted send only once nothing else uses the buffer's pages,
         // and corrupts the heap if the send's worker is gone by then.
         if !transport::registration_is_costly() {
