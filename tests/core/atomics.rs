@@ -1,9 +1,9 @@
 use std::sync::atomic::Ordering;
 
 use ucx::{Atomic, ErrorKind, Features, Local, Version};
-use ucx_test_support::{Setup, deadline, loopback, pattern, self_connected};
+use ucx_test_support::{Link, Setup, deadline, loopback, pattern, self_connected};
 
-use crate::{LARGE, assert_error, pairs};
+use crate::{LARGE, SOON, assert_error, pairs};
 
 /// The configurations that the documentation promises.
 fn with_atomics() -> Vec<Setup> {
@@ -124,4 +124,30 @@ fn an_atomic_that_would_fail_is_refused_and_the_endpoint_survives() {
         );
         assert_eq!(remote.get(0, 8, vec![1; 8]).wait().unwrap(), [0; 8]);
     }
+}
+
+#[test]
+fn a_killed_peer_fails_the_atomics_under_way() {
+    let over_a_socket = |setup: &Setup| (setup.transport, setup.link) == ("tcp", Link::Socket);
+    pairs(
+        with_atomics().into_iter().filter(over_a_socket).collect(),
+        |side| {
+            let remote = side.attach();
+            remote.fetch_atomic(0, Atomic::Add(1u64)).wait().unwrap();
+            side.peer().stop();
+            let sent = remote.fetch_atomic(0, Atomic::Add(1u64));
+            // This fills the socket, so that the others wait in UCX's queue.
+            let _put = remote.put(0, vec![0; 4 * LARGE]);
+            let queued = remote.fetch_atomic(0, Atomic::Add(1u64));
+            let _unfetched = remote.atomic(0, Atomic::Add(1u64));
+            side.peer().kill();
+            for fetch in [sent, queued] {
+                assert_error(fetch.wait_timeout(SOON).unwrap(), ErrorKind::PeerLost, &[]);
+            }
+        },
+        |side| {
+            let _region = side.expose(&vec![0; 4 * LARGE]);
+            side.hear();
+        },
+    );
 }

@@ -37,3 +37,32 @@ void ucx_sys_print_settings(FILE *stream)
                        UCS_CONFIG_PRINT_CONFIG | UCS_CONFIG_PRINT_DOC | UCS_CONFIG_PRINT_HIDDEN,
                        &ucs_config_global_list, NULL);
 }
+
+/* UCX exports these without a header, and not in every release. A protocol is a struct that has
+ * its function for aborting a request among its first PROTOCOL_WORDS words. */
+#define PROTOCOL_WORDS 14
+extern void *ucp_get_amo_post_proto[] __attribute__((weak));
+extern void *ucp_get_amo_fetch_proto[] __attribute__((weak));
+extern void ucp_proto_abort_fatal_not_implemented(void) __attribute__((weak));
+extern void ucp_proto_request_bcopy_abort(void) __attribute__((weak));
+extern void ucp_proto_request_bcopy_id_abort(void) __attribute__((weak));
+
+static void supply_abort(void **protocol, void (*abort_request)(void))
+{
+    if (!protocol || !abort_request || !ucp_proto_abort_fatal_not_implemented) {
+        return;
+    }
+    for (int word = 0; word < PROTOCOL_WORDS; ++word) {
+        if (protocol[word] == (void *)ucp_proto_abort_fatal_not_implemented) {
+            protocol[word] = (void *)abort_request;
+            return;
+        }
+    }
+}
+
+/* These are the functions that UCX's emulated put and get use. */
+void ucx_sys_make_atomics_abortable(void)
+{
+    supply_abort(ucp_get_amo_post_proto, ucp_proto_request_bcopy_abort);
+    supply_abort(ucp_get_amo_fetch_proto, ucp_proto_request_bcopy_id_abort);
+}

@@ -4317,4 +4317,5 @@ unsafe extern "C" {
     ) -> u64;
     pub fn ucx_sys_set_log_sink(sink: ucx_sys_log_sink_t);
     pub fn ucx_sys_print_settings(stream: *mut FILE);
+    pub fn ucx_sys_make_atomics_abortable();
 }

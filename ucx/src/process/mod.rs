@@ -9,6 +9,7 @@ pub(crate) mod origin;
 mod signals;
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
 use crate::error::Result;
 
@@ -18,6 +19,9 @@ pub(crate) fn initialize() -> Result<()> {
     library::check_version()?;
     log::install();
     broken_sockets::install();
+    static ONCE: Once = Once::new();
+    // SAFETY: this runs once, before this crate makes a worker.
+    ONCE.call_once(|| unsafe { ucx_sys::ucx_sys_make_atomics_abortable() });
     fork::watch()
 }
 
