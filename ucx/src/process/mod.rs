@@ -1,12 +1,15 @@
 //! What concerns the whole process: the loaded library, its log, signals and forks.
 
+pub(crate) mod broken_sockets;
 pub(crate) mod fork;
+mod imports;
 pub(crate) mod library;
 pub(crate) mod log;
 pub(crate) mod origin;
 mod signals;
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
 use crate::error::Result;
 
@@ -15,6 +18,10 @@ pub(crate) fn initialize() -> Result<()> {
     signals::finish();
     library::check_version()?;
     log::install();
+    broken_sockets::install();
+    static ONCE: Once = Once::new();
+    // SAFETY: this runs once, before this crate makes a worker.
+    ONCE.call_once(|| unsafe { ucx_sys::ucx_sys_make_atomics_abortable() });
     fork::watch()
 }
 
@@ -28,6 +35,11 @@ pub(crate) fn contain_panic(user_code: impl FnOnce()) {
     {
         std::mem::forget(second);
     }
+}
+
+pub(crate) fn page_size() -> usize {
+    // SAFETY: no memory is involved.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 /// Collects what one of UCX's `print` functions writes.
