@@ -114,14 +114,19 @@ impl Contender {
     fn in_c(&self) -> Contender {
         let context = ucx::Context::builder().net_devices("lo").build().unwrap();
         let mut c = Contender { programs: [Program::C; 2], ..self.clone() }.detecting_failures();
-        for name in
-            ["MM_ERROR_HANDLING", "KEEPALIVE_INTERVAL", "KEEPALIVE_NUM_EPS", "TCP_TX_SEG_SIZE"]
-        {
+        for name in [
+            "MM_ERROR_HANDLING",
+            "KEEPALIVE_INTERVAL",
+            "KEEPALIVE_NUM_EPS",
+            "PROTO_INDIRECT_ID",
+            "RCACHE_ENABLE",
+            "TCP_TX_SEG_SIZE",
+        ] {
             if let Some(value) = context.setting(name) {
                 c = c.with(&format!("UCX_{name}"), value);
             }
         }
-        c
+        c.with("UCX_WARN_UNUSED_ENV_VARS", "n")
     }
 }
 

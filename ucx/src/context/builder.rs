@@ -232,7 +232,8 @@ impl ContextBuilder {
         .map_err(|error| transport::explain_failure(&settings, error))?;
 
         let mut attributes = sys::ucp_context_attr_t {
-            field_mask: sys::UCP_ATTR_FIELD_MEMORY_TYPES.into(),
+            field_mask: (sys::UCP_ATTR_FIELD_MEMORY_TYPES | sys::UCP_ATTR_FIELD_REQUEST_SIZE)
+                .into(),
             ..Default::default()
         };
         // SAFETY: the context was just made. This query cannot fail.
@@ -250,6 +251,7 @@ impl ContextBuilder {
                 shm_error_handling: settings.is_on("MM_ERROR_HANDLING"),
                 new_protocols: settings.is_on("PROTO_ENABLE"),
                 segment_size: settings.size("SEG_SIZE").unwrap_or(8192),
+                request_size: attributes.request_size,
                 memory_types: attributes.memory_types,
             },
             // SAFETY: the context was just made.

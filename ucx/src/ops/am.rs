@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::{fmt, ptr, slice};
 
@@ -182,55 +183,67 @@ impl<M: Threading> Endpoint<M> {
         layout: Result<impl Layout>,
         payload: B,
     ) -> Request<Transfer<B>, M> {
-        self.worker().post(layout, payload, |core, layout| {
-            let state = self.inner.get(core);
-            let endpoint = state.ready_for(Features::empty())?;
-            check_id(envelope.id)?;
-            if envelope.header.len() > core.max_am_header {
-                return Err(header_too_long(envelope.header.len(), core.max_am_header));
-            }
-            let mut params = Params::send(core.slots.next());
-            if envelope.flags() != 0 {
-                params.set_flags(envelope.flags());
-            }
-            let (start, count) = layout.describe(core, &mut params)?;
-            state.sent_messages.set(true);
-            state.sent_active_messages.set(true);
-            let mut header = ptr::null_mut::<u8>();
-            // SAFETY: the endpoint is open, and the request or its slot owns the data to the end.
-            // UCX reads the header late too, so it is copied into the slot's scratch space.
-            let returned = unsafe {
-                if !envelope.header.is_empty() {
-                    header = core.slots.next().scratch(envelope.header_words()).cast();
-                    header
-                        .copy_from_nonoverlapping(envelope.header.as_ptr(), envelope.header.len());
+        self.worker().post(
+            layout,
+            payload,
+            #[inline(always)]
+            |core, layout| {
+                let state = self.inner.get(core);
+                let endpoint = state.ready_for(Features::empty())?;
+                check_id(envelope.id)?;
+                if envelope.header.len() > core.max_am_header {
+                    return Err(header_too_long(envelope.header.len(), core.max_am_header));
                 }
-                sys::ucp_am_send_nbx(
-                    endpoint,
-                    envelope.id.into(),
-                    header.cast(),
-                    envelope.header.len(),
-                    start,
-                    count,
-                    params.as_ptr(),
-                )
-            };
-            state.started(returned, Role::Send)
-        })
+                let mut params = Params::send(core.slots.next());
+                if envelope.flags() != 0 {
+                    params.set_flags(envelope.flags());
+                }
+                let (start, count) = layout.describe(core, &mut params)?;
+                state.sent_messages.set(true);
+                state.sent_active_messages.set(true);
+                let mut header = ptr::null_mut::<u8>();
+                // SAFETY: the endpoint is open, and the request or its slot owns the data to the end.
+                // UCX reads the header late too, so it is copied into the slot's scratch space.
+                let returned = unsafe {
+                    if !envelope.header.is_empty() {
+                        header = core.slots.next().scratch(envelope.header_words()).cast();
+                        header.copy_from_nonoverlapping(
+                            envelope.header.as_ptr(),
+                            envelope.header.len(),
+                        );
+                    }
+                    sys::ucp_am_send_nbx(
+                        endpoint,
+                        envelope.id.into(),
+                        header.cast(),
+                        envelope.header.len(),
+                        start,
+                        count,
+                        params.as_ptr(),
+                    )
+                };
+                state.started(returned, Role::Send)
+            },
+        )
     }
 }
 
-/// What UCX's handler was given, and must be handed back once.
+/// What UCX's handler was given, and must be handed back once. Inboxes reuse these, so that a
+/// message allocates nothing and is cheap to move.
+#[derive(Default)]
 pub(super) struct Arrival {
     /// Eager data or a rendezvous descriptor. Null once received, or if there is neither.
     pub(super) held: Cell<*mut c_void>,
     pub(super) len: usize,
     pub(super) is_rendezvous: bool,
+    /// What it counts for in its inbox.
+    pub(super) weight: usize,
     pub(super) header: Vec<u8>,
     pub(super) sender: Option<Rc<EndpointState>>,
 }
 
 impl Arrival {
+    #[inline]
     pub(super) fn release(&self, core: &Core) {
         let held = self.held.replace(ptr::null_mut());
         if !held.is_null() {
@@ -244,72 +257,66 @@ impl Arrival {
 }
 
 struct Taken {
-    arrival: Arrival,
+    arrival: ManuallyDrop<Box<Arrival>>,
     inbox: Rc<InboxState>,
 }
 
 impl Drop for Taken {
+    #[inline]
     fn drop(&mut self) {
-        self.arrival.release(self.inbox.core());
-        self.inbox.recycle(std::mem::take(&mut self.arrival.header));
+        // SAFETY: this is the field's last use.
+        self.inbox.recycle(unsafe { ManuallyDrop::take(&mut self.arrival) });
     }
 }
 
 /// An active message that has arrived. Dropping it discards the data, and its sender sees success.
 pub struct AmMessage<M: Threading = Local> {
     taken: Bound<Taken, M>,
-    view: View,
 }
-
-/// What can be read without the worker's lock, since it does not change while the message lives.
-struct View {
-    header: *const [u8],
-    data: Option<*const [u8]>,
-    len: usize,
-    sender: Option<EndpointId>,
-}
-
-// SAFETY: it points to bytes that the message owns and nobody writes.
-unsafe impl Send for View {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for View {}
 
 impl<M: Threading> AmMessage<M> {
     /// Call it with `worker` locked.
-    #[inline]
-    pub(super) fn new(worker: &Worker<M>, arrival: Arrival, inbox: Rc<InboxState>) -> Self {
-        let start =
-            if arrival.len == 0 { ptr::dangling() } else { arrival.held.get().cast_const().cast() };
-        let view = View {
-            header: ptr::slice_from_raw_parts(arrival.header.as_ptr(), arrival.header.len()),
-            data: (!arrival.is_rendezvous).then_some(ptr::slice_from_raw_parts(start, arrival.len)),
-            len: arrival.len,
-            sender: arrival.sender.as_ref().map(|sender| sender.id),
-        };
-        AmMessage { taken: Bound::new(worker, Taken { arrival, inbox }), view }
+    #[inline(always)]
+    pub(super) fn new(worker: &Worker<M>, arrival: Box<Arrival>, inbox: Rc<InboxState>) -> Self {
+        AmMessage {
+            taken: Bound::new(worker, Taken { arrival: ManuallyDrop::new(arrival), inbox }),
+        }
+    }
+
+    #[inline(always)]
+    fn arrival(&self) -> &Arrival {
+        // SAFETY: the arrival is this message's alone, and changes only in calls that consume it.
+        // Of its sender, only the id is read this way, which never changes.
+        &unsafe { self.taken.get_unlocked() }.arrival
     }
 
     /// The header.
     pub fn header(&self) -> &[u8] {
-        // SAFETY: the message owns the header.
-        unsafe { &*self.view.header }
+        &self.arrival().header
     }
 
     /// The size of the data in bytes.
     pub fn len(&self) -> usize {
-        self.view.len
+        self.arrival().len
     }
 
     /// Whether the data's size is 0.
     pub fn is_empty(&self) -> bool {
-        self.view.len == 0
+        self.len() == 0
     }
 
     /// The data of an eager message, without a copy. It is `None` for a rendezvous message, whose
     /// data is still with the sender. [`recv`](Self::recv) works for both.
+    #[inline]
     pub fn data(&self) -> Option<&[u8]> {
-        // SAFETY: UCX leaves held data in place until the message releases it.
-        self.view.data.map(|data| unsafe { slice::from_raw_parts(data.cast(), data.len()) })
+        match self.arrival() {
+            Arrival { is_rendezvous: true, .. } => None,
+            Arrival { len: 0, .. } => Some(&[]),
+            // SAFETY: UCX leaves held data in place until the message releases it.
+            Arrival { held, len, .. } => {
+                Some(unsafe { slice::from_raw_parts(held.get().cast(), *len) })
+            }
+        }
     }
 
     /// The endpoint that the message came on, to answer through.
@@ -324,7 +331,7 @@ impl<M: Threading> AmMessage<M> {
 
     /// The id of the [`sender`](Self::sender), which is cheaper to get.
     pub fn sender_id(&self) -> Option<EndpointId> {
-        self.view.sender
+        self.arrival().sender.as_ref().map(|sender| sender.id)
     }
 
     /// Receives the data into `buffer`'s space, which may be on a GPU. If it does not fit, it is
@@ -338,10 +345,9 @@ impl<M: Threading> AmMessage<M> {
                 return Err(too_long(Some(arrival.len), data.len()));
             }
             if arrival.len == 0 || !arrival.is_rendezvous && data.memory_type == MemoryType::Host {
-                // SAFETY: the held data and the buffer's space both have `len` bytes.
-                self.view
-                    .data
-                    .inspect(|from| unsafe { copy(from.cast(), data.bytes.cast(), arrival.len) });
+                let from = self.data().unwrap_or_default();
+                // SAFETY: the buffer's space has room for the data, which lies in UCX's memory.
+                unsafe { copy(from.as_ptr(), data.bytes.cast(), from.len()) };
                 return Ok(Started::Done(Outcome::default()));
             }
             let mut params = Params::receive(core.slots.next());
@@ -375,7 +381,7 @@ impl<M: Threading> fmt::Debug for AmMessage<M> {
         f.debug_struct("AmMessage")
             .field("header_len", &self.header().len())
             .field("len", &self.len())
-            .field("is_eager", &self.view.data.is_some())
+            .field("is_eager", &self.data().is_some())
             .finish()
     }
 }

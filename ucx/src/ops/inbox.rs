@@ -26,6 +26,7 @@ use crate::worker::threading::{Local, Threading};
 use crate::worker::wait_list::{Ticket, WaitList};
 
 const DEFAULT_LIMIT: usize = 128 << 20;
+const MOST_SPARES: usize = 1024;
 
 /// How long a half-full inbox holds the worker back after its last read.
 const READER_PATIENCE: Duration = Duration::from_secs(1);
@@ -55,7 +56,7 @@ impl<M: Threading> Worker<M> {
             weight: Cell::new(0),
             limit: Cell::new(DEFAULT_LIMIT),
             is_congested: Cell::new(false),
-            spare_headers: RefCell::default(),
+            spares: RefCell::default(),
             waiters: WaitList::default(),
             table: core.extension(),
             inboxes,
@@ -156,7 +157,7 @@ struct Inboxes {
 impl Extension for Inboxes {}
 
 enum Entry {
-    Message(Arrival, usize),
+    Message(Box<Arrival>),
     Discarded(u64),
 }
 
@@ -167,8 +168,8 @@ pub(super) struct InboxState {
     weight: Cell<usize>,
     limit: Cell<usize>,
     is_congested: Cell<bool>,
-    /// Header buffers to reuse, so that a message allocates nothing.
-    spare_headers: RefCell<Vec<Vec<u8>>>,
+    #[allow(clippy::vec_box, reason = "the boxes are what is reused")]
+    spares: RefCell<Vec<Box<Arrival>>>,
     waiters: WaitList,
     table: Rc<Table>,
     inboxes: Rc<Inboxes>,
@@ -180,19 +181,22 @@ impl InboxState {
         unsafe { &*self.core }
     }
 
-    #[inline]
-    pub(super) fn recycle(&self, header: Vec<u8>) {
-        if header.capacity() > 0 && self.spare_headers.borrow().len() < 1024 {
-            self.spare_headers.borrow_mut().push(header);
+    pub(super) fn recycle(&self, mut arrival: Box<Arrival>) {
+        arrival.release(self.core());
+        arrival.sender = None;
+        arrival.header.clear();
+        let mut spares = self.spares.borrow_mut();
+        if spares.len() < MOST_SPARES {
+            spares.push(arrival);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop<M: Threading>(self: &Rc<Self>, worker: &Worker<M>) -> Option<Result<AmMessage<M>>> {
         let entry = self.queue.borrow_mut().pop_front()?;
         Some(match entry {
-            Entry::Message(arrival, weight) => {
-                self.weight.set(self.weight.get() - weight);
+            Entry::Message(arrival) => {
+                self.weight.set(self.weight.get() - arrival.weight);
                 if self.is_congested.get() {
                     self.update_congestion();
                 }
@@ -214,6 +218,7 @@ impl InboxState {
     }
 
     /// Also counts as a sign of life from the reader.
+    #[cold]
     fn update_congestion(&self) {
         let is_congested = self.weight.get() > self.limit.get() / 2;
         let others =
@@ -224,6 +229,7 @@ impl InboxState {
         }
     }
 
+    #[cold]
     fn count_discarded(&self) {
         let mut queue = self.queue.borrow_mut();
         match queue.back_mut() {
@@ -243,7 +249,7 @@ impl Drop for Open {
         _ = unsafe { set_handler(core, state.id, Some(on_stray_message), ptr::null_mut()) };
         state.inboxes.ids.borrow_mut().remove(&state.id);
         for entry in state.queue.take() {
-            if let Entry::Message(arrival, _) = entry {
+            if let Entry::Message(arrival) = entry {
                 arrival.release(core);
             }
         }
@@ -342,24 +348,21 @@ unsafe extern "C" fn on_message(
         return refuse(params, sys::UCS_ERR_EXCEEDS_LIMIT);
     }
 
-    let mut header = Vec::new();
+    let mut arrival = state.spares.borrow_mut().pop().unwrap_or_default();
+    (arrival.len, arrival.is_rendezvous, arrival.weight) = (len, is_rendezvous, own_weight);
+    if is_held {
+        arrival.held.set(data);
+    }
     if header_len > 0 {
-        header = state.spare_headers.borrow_mut().pop().unwrap_or_default();
-        header.clear();
         // SAFETY: the header has `header_len` bytes during this call.
-        header.extend_from_slice(unsafe {
-            std::slice::from_raw_parts(header_start.cast(), header_len)
-        });
+        let header = unsafe { std::slice::from_raw_parts(header_start.cast(), header_len) };
+        arrival.header.extend_from_slice(header);
     }
     // An endpoint that UCX made by itself can vanish without notice, so only our own count.
-    let sender = has(params, sys::UCP_AM_RECV_ATTR_FIELD_REPLY_EP)
-        .then(|| state.table.find(params.reply_ep))
-        .flatten();
-    let held = Cell::new(if is_held { data } else { ptr::null_mut() });
-    state.queue.borrow_mut().push_back(Entry::Message(
-        Arrival { held, len, is_rendezvous, header, sender },
-        own_weight,
-    ));
+    if has(params, sys::UCP_AM_RECV_ATTR_FIELD_REPLY_EP) {
+        arrival.sender = state.table.find(params.reply_ep);
+    }
+    state.queue.borrow_mut().push_back(Entry::Message(arrival));
     state.weight.set(total);
     if total > state.limit.get() / 2 && !state.is_congested.get() {
         state.update_congestion();
@@ -377,13 +380,13 @@ opaque_debug!(AmRecv);
 impl<M: Threading> Operation<M> for AmRecv {
     type Output = Result<AmMessage<M>>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
         let state = &self.open.0;
         state.waiters.poll(core, &mut self.ticket, waker, || !state.queue.borrow().is_empty())
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(self, worker: &Worker<M>, core: Locked<'_>) -> Self::Output {
         let message = self.open.0.pop(worker);
         Operation::<M>::abandon(self, &core);

@@ -135,7 +135,7 @@ impl Drop for Claimed {
         // SAFETY: whatever holds this keeps the worker alive and locked. No memory is involved.
         unsafe {
             let core = &*self.core;
-            let mut params = Params::tag_receive(core.slots.next());
+            let params = Params::tag_receive(core.slots.next());
             let returned = sys::ucp_tag_msg_recv_nbx(
                 core.handle(),
                 ptr::dangling_mut(),

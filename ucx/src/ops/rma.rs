@@ -23,22 +23,27 @@ impl<M: Threading> RemoteRegion<M> {
     /// Dropping the request does not stop the put, and a flush still covers it.
     #[inline(always)]
     pub fn put<B: Buffer>(&self, offset: usize, buffer: B) -> Request<Transfer<B>, M> {
-        self.key.worker().post(Data::contents(&buffer), buffer, |core, data| {
-            let key = self.key.get(core);
-            let (endpoint, address) =
-                (key.endpoint.ready_for(Features::RMA)?, self.address_of(offset, data.len())?);
-            if data.len() == 0 {
-                return Ok(Started::Done(Outcome::default()));
-            }
-            let mut params = Params::send(core.slots.next());
-            let (start, len) = data.describe(core, &mut params)?;
-            key.endpoint.ledger.count_write();
-            // SAFETY: the endpoint is open, the key is its own and covers the range, and the
-            // request or its slot owns the buffer and the key to the end.
-            key.started(unsafe {
-                sys::ucp_put_nbx(endpoint, start, len, address, key.handle, params.as_ptr())
-            })
-        })
+        self.key.worker().post(
+            Data::contents(&buffer),
+            buffer,
+            #[inline(always)]
+            |core, data| {
+                let key = self.key.get(core);
+                let (endpoint, address) =
+                    (key.endpoint.ready_for(Features::RMA)?, self.address_of(offset, data.len())?);
+                if data.len() == 0 {
+                    return Ok(Started::Done(Outcome::default()));
+                }
+                let mut params = Params::send(core.slots.next());
+                let (start, len) = data.describe(core, &mut params)?;
+                key.endpoint.ledger.count_write();
+                // SAFETY: the endpoint is open, the key is its own and covers the range, and the
+                // request or its slot owns the buffer and the key to the end.
+                key.started(unsafe {
+                    sys::ucp_put_nbx(endpoint, start, len, address, key.handle, params.as_ptr())
+                })
+            },
+        )
     }
 
     /// Reads the `len` bytes at `offset` into the start of `buffer`'s space.

@@ -146,15 +146,23 @@ impl<M: Threading> Endpoint<M> {
         layout: Result<impl Layout>,
         payload: B,
     ) -> Request<Transfer<B>, M> {
-        self.worker().post(layout, payload, |core, layout| {
-            let state = self.inner.get(core);
-            let endpoint = state.ready_for(Features::TAG)?;
-            let mut params = Params::send(core.slots.next());
-            let (start, count) = layout.describe(core, &mut params)?;
-            state.sent_messages.set(true);
-            // SAFETY: the endpoint is open, and the request or its slot owns the memory to the end.
-            state.started(unsafe { send(endpoint, start, count, tag, params.as_ptr()) }, Role::Send)
-        })
+        self.worker().post(
+            layout,
+            payload,
+            #[inline(always)]
+            |core, layout| {
+                let state = self.inner.get(core);
+                let endpoint = state.ready_for(Features::TAG)?;
+                let mut params = Params::send(core.slots.next());
+                let (start, count) = layout.describe(core, &mut params)?;
+                state.sent_messages.set(true);
+                // SAFETY: the endpoint is open, and the request or its slot owns the memory to the end.
+                state.started(
+                    unsafe { send(endpoint, start, count, tag, params.as_ptr()) },
+                    Role::Send,
+                )
+            },
+        )
     }
 }
 
@@ -173,9 +181,12 @@ impl<M: Threading> Worker<M> {
         mut buffer: B,
     ) -> Request<TagRecv<B>, M> {
         let filter = filter.into();
-        self.post(Data::space(&mut buffer), buffer, |core, data| {
-            receive_matching(core, filter, &data)
-        })
+        self.post(
+            Data::space(&mut buffer),
+            buffer,
+            #[inline(always)]
+            |core, data| receive_matching(core, filter, &data),
+        )
     }
 
     /// As [`tag_recv`](Self::tag_recv), filling the space of each buffer in turn.

@@ -5,6 +5,7 @@ pub(crate) mod posted;
 pub(crate) mod timeout;
 pub(crate) mod waiting;
 
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -114,10 +115,8 @@ impl<O: Operation<M>, M: Threading> Request<O, M> {
     pub fn wait(self) -> O::Output {
         match self.into_state() {
             State::Ready(output) => output,
-            state => match (Request { state }).block(None) {
-                Ok(output) => output,
-                Err(_) => unreachable!("there is no deadline"),
-            },
+            State::Pending(worker, operation) => finish_blocking(worker, operation),
+            State::Spent => spent(),
         }
     }
 
@@ -135,9 +134,12 @@ impl<O: Operation<M>, M: Threading> Request<O, M> {
     pub fn wait_timeout(self, timeout: Duration) -> Result<O::Output, TimedOut<Self>> {
         match self.into_state() {
             State::Ready(output) => Ok(output),
-            state => Request { state }
-                .block(Some(deadline_after(timeout)))
-                .map_err(|request| TimedOut::of(request, timeout)),
+            state => {
+                let mut request = Request { state };
+                request
+                    .block(Some(deadline_after(timeout)))
+                    .ok_or_else(|| TimedOut::of(request, timeout))
+            }
         }
     }
 
@@ -172,15 +174,14 @@ impl<O: Operation<M>, M: Threading> Request<O, M> {
     #[inline(always)]
     fn into_state(self) -> State<O, M> {
         // SAFETY: the request is not dropped, so the state has one owner.
-        unsafe { std::ptr::read(&mem::ManuallyDrop::new(self).state) }
+        unsafe { std::ptr::read(&ManuallyDrop::new(self).state) }
     }
 
     #[inline]
-    fn block(mut self, deadline: Option<Instant>) -> Result<O::Output, Self> {
-        let output = self.try_finish(|worker, operation| {
+    fn block(&mut self, deadline: Option<Instant>) -> Option<O::Output> {
+        self.try_finish(|worker, operation| {
             worker.block_until(deadline, |core, waker| operation.poll(core, waker))
-        });
-        output.ok_or(self)
+        })
     }
 
     /// Keeps the result in the request, if `until_ready` finds that there is one.
@@ -202,7 +203,7 @@ impl<O: Operation<M>, M: Threading> Request<O, M> {
         until_ready: impl for<'a> FnOnce(&'a Worker<M>, &mut O) -> Option<Locked<'a>>,
     ) -> Option<O::Output> {
         // Should a waker's `clone` panic in here, the operation and its buffers are leaked.
-        let mut state = mem::ManuallyDrop::new(mem::replace(&mut self.state, State::Spent));
+        let mut state = ManuallyDrop::new(mem::replace(&mut self.state, State::Spent));
         // SAFETY: each arm moves out of `state` once, which is never dropped.
         unsafe {
             match &mut *state {
@@ -216,10 +217,36 @@ impl<O: Operation<M>, M: Threading> Request<O, M> {
                     drop(std::ptr::read(worker));
                     Some(output)
                 }
-                State::Spent => panic!("this request has already given its result"),
+                State::Spent => spent(),
             }
         }
     }
+}
+
+/// The first spin is inlined, and keeps the operation in registers.
+#[inline(always)]
+fn finish_blocking<O: Operation<M>, M: Threading>(worker: Worker<M>, operation: O) -> O::Output {
+    #[inline(never)]
+    fn finish_later<O: Operation<M>, M: Threading>(worker: Worker<M>, operation: O) -> O::Output {
+        let mut request = Request { state: State::Pending(worker, operation) };
+        request.block(None).expect("there is no deadline")
+    }
+    // As in `try_finish`, a panic leaks both.
+    let (worker, mut operation) = (ManuallyDrop::new(worker), ManuallyDrop::new(operation));
+    let Some(core) = worker.spin_until(
+        #[inline(always)]
+        |core, _| operation.poll(core, None),
+    ) else {
+        return finish_later(ManuallyDrop::into_inner(worker), ManuallyDrop::into_inner(operation));
+    };
+    let output = ManuallyDrop::into_inner(operation).finish(&worker, core);
+    drop(ManuallyDrop::into_inner(worker));
+    output
+}
+
+#[cold]
+fn spent() -> ! {
+    panic!("this request has already given its result")
 }
 
 impl<O: Operation<M>, M: Threading> Future for Request<O, M> {

@@ -165,7 +165,11 @@ impl<M: Threading> Worker<M> {
         start: impl FnOnce(&Locked<'_>, L) -> Result<Started>,
     ) -> Request<P, M> {
         // Nothing unwinds between the post and the request that owns the payload.
-        match layout.and_then(|layout| start(&self.lock(), layout)) {
+        let started = match layout {
+            Ok(layout) => start(&self.lock(), layout),
+            Err(error) => Err(error),
+        };
+        match started {
             Ok(Started::Done(outcome)) => Request::ready(P::result(payload, outcome, Ok(()))),
             Ok(Started::Pending(slot)) => {
                 Request::pending(self, P::new(InFlight::new(slot, payload)))

@@ -21,6 +21,7 @@ unsafe impl<T> Sync for Bound<T, Shared> {}
 
 impl<T, M: Threading> Bound<T, M> {
     /// `value` must belong to `worker`, and dropping it must run no user code.
+    #[inline(always)]
     pub(crate) fn new(worker: &Worker<M>, value: T) -> Self {
         Bound { value: ManuallyDrop::new(value), worker: worker.clone() }
     }
@@ -34,6 +35,14 @@ impl<T, M: Threading> Bound<T, M> {
     #[inline(always)]
     pub(crate) fn get<'a>(&'a self, locked: &'a Locked<'_>) -> &'a T {
         debug_assert!(std::ptr::eq(&**locked, &*self.worker.owner.core));
+        &self.value
+    }
+
+    /// # Safety
+    ///
+    /// The caller may read only what nothing changes while this handle is borrowed.
+    #[inline(always)]
+    pub(crate) unsafe fn get_unlocked(&self) -> &T {
         &self.value
     }
 
@@ -51,6 +60,7 @@ impl<T: Clone, M: Threading> Clone for Bound<T, M> {
 }
 
 impl<T, M: Threading> Drop for Bound<T, M> {
+    #[inline]
     fn drop(&mut self) {
         if !fork::inherited() {
             let _locked = self.worker.lock();

@@ -121,7 +121,7 @@ impl Core {
             needs_attention: Cell::new(false),
             watching: Cell::new(false),
             has_used_gpu: Cell::new(false),
-            slots: Slots::new(core.as_ptr()),
+            slots: Slots::new(core.as_ptr(), profile.request_size),
             sleep: Sleep::new(event_fd, spin),
             timers: Timers::default(),
             events: Cell::new(0),
@@ -212,6 +212,7 @@ impl Core {
         self.needs_attention.set(true);
     }
 
+    #[inline]
     pub(crate) fn has_deliveries(&self) -> bool {
         self.needs_attention.get() && !self.deliveries.borrow().is_empty()
     }

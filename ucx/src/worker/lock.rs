@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::mem;
 use std::ops::Deref;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,18 +22,30 @@ pub(crate) enum Delivery {
 /// A mutex that knows whether anyone waits, so that a spinning holder can step aside.
 #[derive(Default)]
 pub(super) struct Lock {
+    /// The holder's guard. Keeping it here lets a [`Locked`] fit in two registers.
+    guard: Cell<Option<MutexGuard<'static, ()>>>,
     mutex: Mutex<()>,
     waiting: AtomicUsize,
 }
 
 impl Lock {
     #[inline]
-    fn acquire(&self) -> MutexGuard<'_, ()> {
-        match self.mutex.try_lock() {
+    fn acquire(&self) {
+        let guard = match self.mutex.try_lock() {
             Ok(guard) => guard,
             Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
             Err(TryLockError::WouldBlock) => self.wait_for_it(),
-        }
+        };
+        // SAFETY: only the holder touches the cell, and it releases while it still borrows `self`.
+        self.guard.set(Some(unsafe {
+            mem::transmute::<MutexGuard<'_, ()>, MutexGuard<'static, ()>>(guard)
+        }));
+    }
+
+    /// Only the thread that has acquired may call this.
+    #[inline]
+    fn release(&self) {
+        drop(self.guard.take());
     }
 
     #[cold]
@@ -43,6 +56,7 @@ impl Lock {
         guard
     }
 
+    #[inline]
     pub(super) fn is_wanted(&self) -> bool {
         self.waiting.load(Relaxed) > 0
     }
@@ -63,16 +77,19 @@ impl Lock {
 #[allow(missing_debug_implementations, reason = "public only in hidden trait methods")]
 pub struct Locked<'a> {
     core: &'a Core,
-    guard: Option<MutexGuard<'a, ()>>,
-    runs_tasks: bool,
-    /// Sharing the guard would share the core's cells.
-    _not_sync: PhantomData<Cell<()>>,
+    flags: u8,
+    /// Sharing it would share the core's cells, and the mutex is released where it was taken.
+    _stays_on_its_thread: PhantomData<*const ()>,
 }
+
+const HOLDS_MUTEX: u8 = 1;
+const RUNS_TASKS: u8 = 2;
 
 impl<'a> Locked<'a> {
     #[inline]
     pub(crate) fn new(core: &'a Core) -> Self {
-        Locked { core, guard: Some(core.lock.acquire()), runs_tasks: false, _not_sync: PhantomData }
+        core.lock.acquire();
+        Locked { core, flags: HOLDS_MUTEX, _stays_on_its_thread: PhantomData }
     }
 
     /// As [`new`](Self::new), for a loop that would otherwise hold the lock nearly always.
@@ -86,13 +103,13 @@ impl<'a> Locked<'a> {
     /// No other thread may have access to `core`.
     #[inline(always)]
     pub(super) unsafe fn unshared(core: &'a Core) -> Self {
-        Locked { core, guard: None, runs_tasks: false, _not_sync: PhantomData }
+        Locked { core, flags: 0, _stays_on_its_thread: PhantomData }
     }
 
     /// Marks the guard of a call that drives the worker, and so polls its tasks afterwards.
     #[inline(always)]
     pub(crate) fn driving(mut self) -> Self {
-        self.runs_tasks = true;
+        self.flags |= RUNS_TASKS;
         self
     }
 }
@@ -110,15 +127,20 @@ impl Drop for Locked<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.core.needs_attention.get() {
-            deliver(self.core, self.guard.take(), self.runs_tasks);
+            deliver(self.core, self.flags);
+        } else if self.flags & HOLDS_MUTEX != 0 {
+            self.core.lock.release();
         }
     }
 }
 
-/// Never unwinds, so a caller whose buffer UCX holds keeps that buffer.
+/// Releases the mutex too. It never unwinds, so a caller whose buffer UCX holds keeps that buffer;
+/// the C convention tells the compiler so.
+#[cold]
 #[inline(never)]
-fn deliver<'a>(core: &'a Core, mut guard: Option<MutexGuard<'a, ()>>, runs_tasks: bool) {
-    let shared = guard.is_some();
+#[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+extern "C" fn deliver(core: &Core, flags: u8) {
+    let (shared, runs_tasks) = (flags & HOLDS_MUTEX != 0, flags & RUNS_TASKS != 0);
     let mut more = true;
     while more {
         core.settle();
@@ -129,7 +151,9 @@ fn deliver<'a>(core: &'a Core, mut guard: Option<MutexGuard<'a, ()>>, runs_tasks
             more = !due.is_empty();
         }
         core.needs_attention.set(more || core.is_watching());
-        drop(guard.take());
+        if shared {
+            core.lock.release();
+        }
 
         let mut run_batch = || {
             for delivery in batch.iter_mut().map_while(Option::take) {
@@ -145,7 +169,7 @@ fn deliver<'a>(core: &'a Core, mut guard: Option<MutexGuard<'a, ()>>, runs_tasks
             run_batch()
         }
         if more && shared {
-            guard = Some(core.lock.acquire());
+            core.lock.acquire();
         }
     }
     log::deliver();

@@ -8,10 +8,7 @@ use ucx_sys as sys;
 use super::slots::{Outcome, SlotRef};
 
 /// A `ucp_request_param_t` with only the announced fields written, as C callers do.
-pub(crate) struct Params {
-    fields: MaybeUninit<sys::ucp_request_param_t>,
-    mask: u32,
-}
+pub(crate) struct Params(MaybeUninit<sys::ucp_request_param_t>);
 
 type Callback = sys::ucp_request_param_t__bindgen_ty_1;
 
@@ -19,9 +16,9 @@ macro_rules! setters {
     ($($name:ident: $($field:ident).+: $type:ty = $bit:ident;)*) => {$(
         #[inline(always)]
         pub(crate) fn $name(&mut self, value: $type) {
-            // SAFETY: the field lies within `self.fields`, and is only written.
-            unsafe { (&raw mut (*self.fields.as_mut_ptr()).$($field).+).write(value) };
-            self.mask |= sys::$bit;
+            // SAFETY: the field lies within the struct, and is only written.
+            unsafe { (&raw mut (*self.0.as_mut_ptr()).$($field).+).write(value) };
+            self.announce(sys::$bit);
         }
     )*};
 }
@@ -30,6 +27,7 @@ impl Params {
     setters! {
         set_callback: cb: Callback = UCP_OP_ATTR_FIELD_CALLBACK;
         set_argument: user_data: *mut c_void = UCP_OP_ATTR_FIELD_USER_DATA;
+        set_request: request: *mut c_void = UCP_OP_ATTR_FIELD_REQUEST;
         set_flags: flags: u32 = UCP_OP_ATTR_FIELD_FLAGS;
         set_datatype: datatype: sys::ucp_datatype_t = UCP_OP_ATTR_FIELD_DATATYPE;
         set_reply_buffer: reply_buffer: *mut c_void = UCP_OP_ATTR_FIELD_REPLY_BUFFER;
@@ -40,7 +38,10 @@ impl Params {
 
     #[inline(always)]
     fn new(slot: SlotRef, callback: Callback) -> Params {
-        let mut params = Params { fields: MaybeUninit::uninit(), mask: 0 };
+        let mut fields = MaybeUninit::<sys::ucp_request_param_t>::uninit();
+        // SAFETY: the field lies within the struct, and is only written.
+        unsafe { (&raw mut (*fields.as_mut_ptr()).op_attr_mask).write(0) };
+        let mut params = Params(fields);
         params.set_callback(callback);
         params.set_argument(slot.as_argument());
         params
@@ -54,7 +55,9 @@ impl Params {
 
     #[inline(always)]
     pub(crate) fn tag_receive(slot: SlotRef) -> Params {
-        Params::new(slot, Callback { recv: Some(on_tag_received) })
+        let mut params = Params::new(slot, Callback { recv: Some(on_tag_received) });
+        params.set_request(slot.request_room_end());
+        params
     }
 
     /// For a stream or active-message receive, whose callbacks have one signature.
@@ -66,14 +69,18 @@ impl Params {
     /// Makes UCX report through the callback even if the operation completes at once.
     #[inline(always)]
     pub(crate) fn always_call_back(&mut self) {
-        self.mask |= sys::UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+        self.announce(sys::UCP_OP_ATTR_FLAG_NO_IMM_CMPL);
     }
 
     #[inline(always)]
-    pub(crate) fn as_ptr(&mut self) -> *const sys::ucp_request_param_t {
-        // SAFETY: the field lies within `self.fields`, and is only written.
-        unsafe { (&raw mut (*self.fields.as_mut_ptr()).op_attr_mask).write(self.mask) };
-        self.fields.as_ptr()
+    fn announce(&mut self, bit: u32) {
+        // SAFETY: `new` has initialised the mask.
+        unsafe { (*self.0.as_mut_ptr()).op_attr_mask |= bit };
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_ptr(&self) -> *const sys::ucp_request_param_t {
+        self.0.as_ptr()
     }
 }
 
@@ -113,20 +120,20 @@ unsafe extern "C" fn on_received(
     unsafe { record(request, status, Outcome { len, tag: 0 }, argument) }
 }
 
+/// The request lies in the slot, so it is not freed.
 unsafe extern "C" fn on_tag_received(
-    request: *mut c_void,
+    _request: *mut c_void,
     status: sys::ucs_status_t,
     info: *const sys::ucp_tag_recv_info_t,
     argument: *mut c_void,
 ) {
-    let matched = status == sys::UCS_OK || status == sys::UCS_ERR_MESSAGE_TRUNCATED;
-    // SAFETY: these are the callback's arguments, and UCX fills `info` in for a matched receive.
-    unsafe {
-        let outcome = if matched {
-            Outcome { len: (*info).length, tag: (*info).sender_tag }
-        } else {
-            Outcome::default()
-        };
-        record(request, status, outcome, argument)
+    // SAFETY: `Params::new` made the argument.
+    let slot = unsafe { SlotRef::from_argument(argument) };
+    // SAFETY: this is called only for a matched receive, whose `info` UCX has filled in.
+    let outcome = || unsafe { Outcome { len: (*info).length, tag: (*info).sender_tag } };
+    match status {
+        sys::UCS_OK => slot.record_received(outcome()),
+        sys::UCS_ERR_MESSAGE_TRUNCATED => slot.record(status, outcome()),
+        _ => slot.record(status, Outcome::default()),
     }
 }

@@ -3,7 +3,7 @@
 //! A posting call names the first free slot as its callback's argument, and takes that slot only
 //! if UCX returns a request. An operation that completes at once therefore leaves it untouched.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, UnsafeCell};
 use std::ffi::c_void;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
@@ -33,14 +33,18 @@ pub struct Outcome {
     pub(crate) tag: u64,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum State {
     Free,
+    /// As `Held`, for a receive that nothing observes, so that its success needs no settling.
+    Receiving,
     /// Pending, and a request waits for it.
     Held,
     /// Pending, and freed as soon as it ends.
     Detached,
     Done,
+    /// As `Done`, straight from `Receiving`. Only the outcome differs from a free slot's.
+    Received,
 }
 
 pub(crate) struct Slot {
@@ -62,6 +66,8 @@ pub(crate) struct Slot {
     parked: Cell<Option<Parked>>,
     /// For what UCX reads or writes besides the buffer: a header, an iov array, an atomic's words.
     scratch: Cell<Vec<u64>>,
+    /// Holds UCX's request for a tag receive, which spares UCX its own pool.
+    request_room: Box<[CacheLine]>,
     next_free: Cell<Option<SlotRef>>,
     next_finished: Cell<Option<SlotRef>>,
 }
@@ -90,7 +96,12 @@ pub(crate) struct Slots {
     all: RefCell<Vec<SlotRef>>,
 }
 
-fn allocate(core: *const Core) -> SlotRef {
+#[derive(Default)]
+#[repr(align(64))]
+struct CacheLine(#[allow(dead_code, reason = "only UCX reads it")] UnsafeCell<[u64; 8]>);
+
+fn allocate(core: *const Core, request_size: usize) -> SlotRef {
+    let lines = request_size.div_ceil(size_of::<CacheLine>());
     SlotRef(NonNull::from(Box::leak(Box::new(Slot {
         core,
         state: Cell::new(State::Free),
@@ -105,14 +116,15 @@ fn allocate(core: *const Core) -> SlotRef {
         note: Cell::new(0),
         parked: Cell::default(),
         scratch: Cell::default(),
+        request_room: (0..lines).map(|_| CacheLine::default()).collect(),
         next_free: Cell::default(),
         next_finished: Cell::default(),
     }))))
 }
 
 impl Slots {
-    pub(super) fn new(core: *const Core) -> Slots {
-        let first = allocate(core);
+    pub(super) fn new(core: *const Core, request_size: usize) -> Slots {
+        let first = allocate(core, request_size);
         Slots {
             first_free: Cell::new(first),
             first_finished: Cell::default(),
@@ -133,11 +145,11 @@ impl Slots {
     }
 
     /// Takes the [`next`](Self::next) slot for a receive, which waits on the peer's whim.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take_for_receive(&self, core: &Core, request: *mut c_void) -> SlotRef {
         let slot = self.next();
         self.first_free.set(slot.next_free.get().unwrap_or_else(|| self.grow(core)));
-        slot.state.set(State::Held);
+        slot.state.set(State::Receiving);
         slot.request.set(request);
         // UCX may have queued work that does not make the event fd readable.
         core.rouse();
@@ -147,6 +159,7 @@ impl Slots {
     /// Takes the [`next`](Self::next) slot for any other operation.
     pub(crate) fn take(&self, core: &Core) -> SlotRef {
         let slot = self.take_for_receive(core, ptr::null_mut());
+        slot.state.set(State::Held);
         slot.is_transfer.set(true);
         self.transfers.set(self.transfers.get() + 1);
         slot
@@ -154,16 +167,20 @@ impl Slots {
 
     #[cold]
     fn grow(&self, core: &Core) -> SlotRef {
-        let slot = allocate(core);
+        let slot = allocate(core, core.profile.request_size);
         self.all.borrow_mut().push(slot);
         slot
     }
 
-    #[inline]
     fn free(&self, slot: SlotRef) {
-        slot.state.set(State::Free);
         slot.remaining.set(1);
         slot.status.set(sys::UCS_OK);
+        self.free_untouched(slot);
+    }
+
+    #[inline(always)]
+    fn free_untouched(&self, slot: SlotRef) {
+        slot.state.set(State::Free);
         slot.next_free.set(Some(self.first_free.replace(slot)));
     }
 
@@ -294,6 +311,12 @@ impl SlotRef {
         self.0.as_ptr().cast()
     }
 
+    /// UCX lays its request out below this address.
+    #[inline(always)]
+    pub(super) fn request_room_end(self) -> *mut c_void {
+        self.request_room.as_ptr_range().end.cast_mut().cast()
+    }
+
     /// Gives `words` of storage that stay in place until the operation ends.
     pub(crate) fn scratch(self, words: usize) -> *mut u64 {
         let mut scratch = self.scratch.take();
@@ -311,8 +334,15 @@ impl SlotRef {
     }
 
     pub(crate) fn observe(self, observer: Rc<dyn Observer>, note: u64) {
+        self.state.set(State::Held);
         self.observer.replace(Some(observer));
         self.note.set(note);
+    }
+
+    #[inline(always)]
+    fn core(&self) -> &Core {
+        // SAFETY: a slot is used only while its core is alive and locked.
+        unsafe { &*self.core }
     }
 
     fn observer(self) -> Option<Rc<dyn Observer>> {
@@ -325,29 +355,29 @@ impl SlotRef {
         self.remaining.set(self.remaining.get() + 1);
     }
 
-    /// Ends one part, from a callback. The first failure counts.
+    /// Ends a tag receive that has succeeded, from its callback.
     #[inline(always)]
+    pub(super) fn record_received(self, outcome: Outcome) {
+        if self.state.get() != State::Receiving {
+            return self.record(sys::UCS_OK, outcome);
+        }
+        self.outcome.set(outcome);
+        self.state.set(State::Received);
+        if let Some(waker) = self.waker.take() {
+            self.core().wake_later(waker);
+        }
+    }
+
+    /// Ends one part, from a callback. The first failure counts.
+    #[inline(never)]
     pub(super) fn record(self, status: sys::ucs_status_t, outcome: Outcome) {
         self.outcome.set(outcome);
         if status != sys::UCS_OK && self.status.get() == sys::UCS_OK {
             self.status.set(status);
         }
         self.remaining.set(self.remaining.get() - 1);
-        if self.remaining.get() > 0 {
-            return;
-        }
-        // SAFETY: the slot's core is alive and locked by the call that ran the callback.
-        let core = unsafe { &*self.core };
-        let is_plain_receive = self.state.get() == State::Held
-            && !self.is_transfer.get()
-            && self.observer.borrow().is_none();
-        if is_plain_receive && status == sys::UCS_OK {
-            self.state.set(State::Done);
-            if let Some(waker) = self.waker.take() {
-                core.wake_later(waker);
-            }
-        } else {
-            core.slots.push_finished(core, self);
+        if self.remaining.get() == 0 {
+            self.core().slots.push_finished(self.core(), self);
         }
     }
 
@@ -362,18 +392,18 @@ impl SlotRef {
     /// Whether the operation has ended. If not, `waker` is woken when it does.
     #[inline(always)]
     pub(crate) fn poll(self, core: &Core, waker: Option<&Waker>) -> bool {
-        if let Some(waker) = waker.filter(|_| self.state.get() != State::Done) {
+        if let Some(waker) = waker.filter(|_| self.state.get() < State::Done) {
             self.waker.set(Some(super::wait_list::renew(core, self.waker.take(), waker)));
         }
-        self.state.get() == State::Done
+        self.state.get() >= State::Done
     }
 
     /// Asks UCX to cancel, which it does only for a tag receive that is not matched yet.
     pub(crate) fn cancel(self, core: &Core) {
-        let pending =
-            matches!(self.state.get(), State::Held | State::Detached) && self.remaining.get() > 0;
+        let pending = matches!(self.state.get(), State::Receiving | State::Held | State::Detached)
+            && self.remaining.get() > 0;
         if pending && !self.request.get().is_null() {
-            // SAFETY: the request is this worker's, and only its callback frees it.
+            // SAFETY: the request is this worker's, and has not completed.
             unsafe { sys::ucp_request_cancel(core.handle(), self.request.get()) };
         }
     }
@@ -381,8 +411,17 @@ impl SlotRef {
     /// Takes the result of an operation that has ended, and frees the slot.
     #[inline(always)]
     pub(crate) fn finish(self, core: &Core) -> (Outcome, Result<()>) {
+        let outcome = self.outcome.get();
+        if self.state.get() == State::Received {
+            core.slots.free_untouched(self);
+            return (outcome, Ok(()));
+        }
+        (outcome, self.finish_settled(core))
+    }
+
+    fn finish_settled(self, core: &Core) -> Result<()> {
         debug_assert!(self.state.get() == State::Done);
-        let finished = (self.outcome.get(), self.error.take().map_or(Ok(()), Err));
+        let finished = self.error.take().map_or(Ok(()), Err);
         if let Some(observer) = self.observer.take() {
             observer.released(core, self.note.get());
         }
@@ -397,7 +436,7 @@ impl SlotRef {
 
     /// Gives the operation up. `payload` is dropped once UCX is done with it.
     pub(crate) fn abandon<T: Send + 'static>(self, core: &Core, payload: T) {
-        if self.state.get() == State::Done {
+        if self.state.get() >= State::Done {
             _ = self.finish(core);
             return core.drop_later(payload);
         }

@@ -16,8 +16,9 @@ use super::threading::Threading;
 const STEPS_PER_LOOK: u32 = 64;
 
 /// A future's poll spins for one look's worth of steps, because a reply often comes sooner than
-/// the executor would come back. Each success earns the next spin, up to a limit that makes the
-/// task yield; a failure suspends spinning for a while.
+/// the executor would come back. Each success earns a longer spin, which outlasts a peer's visit to
+/// its own executor, up to a limit that makes the task yield. Two failures suspend spinning.
+const STEPS_AFTER_A_SUCCESS: u32 = 4 * STEPS_PER_LOOK;
 const POLL_SPINS_IN_A_ROW: i32 = 64;
 const POLLS_AFTER_A_FAILED_SPIN: i32 = 16;
 
@@ -26,6 +27,22 @@ fn has_passed(deadline: Option<Instant>) -> bool {
 }
 
 impl<M: Threading> Worker<M> {
+    /// The first spin of a blocking wait on a local worker. If `is_ready`, returns with it locked.
+    #[inline(always)]
+    pub(crate) fn spin_until(
+        &self,
+        mut is_ready: impl FnMut(&Core, Option<&Waker>) -> bool,
+    ) -> Option<Locked<'_>> {
+        if M::SHARED {
+            return None;
+        }
+        let core = self.lock().driving();
+        match spin(&core, STEPS_PER_LOOK, false, &mut is_ready) {
+            None => Some(core),
+            Some(_) => None,
+        }
+    }
+
     /// Drives the worker until `is_ready`, and returns with it locked; or `None` at the deadline.
     ///
     /// Given a waker, `is_ready` must have it woken when its answer may change.
@@ -41,7 +58,8 @@ impl<M: Threading> Worker<M> {
         let mut idle_since = None;
         loop {
             let core = self.lock().driving();
-            let Some(found_work) = spin(&core, deadline.is_some(), &mut is_ready) else {
+            let Some(found_work) = spin(&core, STEPS_PER_LOOK, deadline.is_some(), &mut is_ready)
+            else {
                 return Some(core);
             };
             // Sleeping takes the event fd's signal from whoever else sleeps on it.
@@ -84,7 +102,9 @@ impl<M: Threading> Worker<M> {
         if !core.sleep.has_spinner.replace(true) {
             let mut idle_since = None;
             let ready = loop {
-                let Some(found_work) = spin(&core, true, &mut is_ready) else { break true };
+                let Some(found_work) = spin(&core, STEPS_PER_LOOK, true, &mut is_ready) else {
+                    break true;
+                };
                 if core.turn() || found_work {
                     idle_since = None;
                 }
@@ -124,7 +144,7 @@ impl<M: Threading> Worker<M> {
     }
 
     /// Polls `is_ready` for a future. If it is, returns with the worker locked.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_until(
         &self,
         waker: &Waker,
@@ -138,14 +158,15 @@ impl<M: Threading> Worker<M> {
             return is_ready(&core, Some(waker)).then_some(core);
         }
         let credit = core.sleep.poll_credit.get();
-        core.sleep.poll_credit.set(if credit < POLL_SPINS_IN_A_ROW { credit + 1 } else { 0 });
+        core.sleep.poll_credit.set(if credit < POLL_SPINS_IN_A_ROW { credit + 1 } else { 1 });
         let mut found_work = false;
         if (0..POLL_SPINS_IN_A_ROW).contains(&credit) && !core.sleep.spin.is_zero() {
-            match spin(&core, false, &mut is_ready) {
+            let steps = if credit == 0 { STEPS_PER_LOOK } else { STEPS_AFTER_A_SUCCESS };
+            match spin(&core, steps, false, &mut is_ready) {
                 None => return Some(core),
                 Some(any) => found_work = any,
             }
-            core.sleep.poll_credit.set(-POLLS_AFTER_A_FAILED_SPIN);
+            core.sleep.poll_credit.set(if credit == 0 { -POLLS_AFTER_A_FAILED_SPIN } else { 0 });
         }
         found_work |= core.turn();
         if is_ready(&core, Some(waker)) {
@@ -161,21 +182,25 @@ impl<M: Threading> Worker<M> {
 #[inline(always)]
 fn spin(
     core: &Core,
+    mut steps: u32,
     watch_clock: bool,
     is_ready: &mut impl FnMut(&Core, Option<&Waker>) -> bool,
 ) -> Option<bool> {
-    let (mut any_work, mut steps) = (false, 0);
-    while !is_ready(core, None) {
-        if steps == STEPS_PER_LOOK
-            || any_work && (watch_clock || core.has_deliveries())
-            || core.lock.is_wanted()
+    if is_ready(core, None) {
+        return None;
+    }
+    let mut any_work = false;
+    loop {
+        any_work |= core.step();
+        if is_ready(core, None) {
+            return None;
+        }
+        steps -= 1;
+        if steps == 0 || any_work && (watch_clock || core.has_deliveries()) || core.lock.is_wanted()
         {
             return Some(any_work);
         }
-        any_work |= core.step();
-        steps += 1;
     }
-    None
 }
 
 thread_local! {

@@ -15,7 +15,7 @@ pub(crate) struct WaitList(RefCell<Vec<u64>>);
 
 impl WaitList {
     /// Returns `is_ready()`. If that is false, `waker` is woken by the next `wake_all`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll(
         &self,
         core: &Core,
@@ -34,19 +34,22 @@ impl WaitList {
         is_ready()
     }
 
+    #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
+        // SAFETY: the reference ends here, and no borrow of the list spans a call of this.
+        unsafe { &*self.0.as_ptr() }.is_empty()
     }
 
     /// Forgets a waiter that has finished or given up.
     #[inline]
     pub(crate) fn leave(&self, core: &Core, ticket: &Ticket) {
-        if let Some(waker) = self.take(core, ticket) {
+        if ticket.0 != 0
+            && let Some(waker) = self.take(core, ticket)
+        {
             core.drop_later(waker);
         }
     }
 
-    #[inline]
     fn take(&self, core: &Core, ticket: &Ticket) -> Option<Waker> {
         let mut tickets = self.0.borrow_mut();
         let index = tickets.iter().position(|&listed| listed == ticket.0)?;
