@@ -15,3 +15,7 @@ struct Gpu;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/agent.md")]
 struct Agent;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/mesh.md")]
+struct Mesh;
