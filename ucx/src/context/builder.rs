@@ -181,6 +181,14 @@ impl ContextBuilder {
         if older_than(14) && self.features.contains(Features::ATOMIC) {
             defaults.push(("ATOMIC_MODE", "device"));
         }
+        // Without failure detection UCX would take a late message's word for where its endpoint is,
+        // even if that has been freed.
+        defaults.push(("PROTO_INDIRECT_ID", "on"));
+        // With its cache, UCX ends an aborted send only once nothing else uses the buffer's pages,
+        // and corrupts the heap if the send's worker is gone by then.
+        if !transport::registration_is_costly() {
+            defaults.push(("RCACHE_ENABLE", "n"));
+        }
         // Older releases gain nothing, and the receive segment must be at least as large.
         if !older_than(17) && settings.chosen("TCP_RX_SEG_SIZE").is_none() {
             defaults.push(("TCP_TX_SEG_SIZE", "64k"));
