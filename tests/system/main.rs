@@ -3,6 +3,7 @@
 mod aborts;
 mod allocations;
 mod c_peer;
+mod exhaustion;
 mod fork;
 mod loading;
 mod signals;

@@ -75,6 +75,9 @@ impl Error {
     pub(crate) fn io(action: impl fmt::Display) -> impl FnOnce(io::Error) -> Error {
         move |error| {
             use io::ErrorKind::*;
+            // Linux's numbers for too many open files, which have no kind.
+            const ENFILE: i32 = 23;
+            const EMFILE: i32 = 24;
             let kind = match error.kind() {
                 TimedOut => ErrorKind::TimedOut,
                 ConnectionRefused | HostUnreachable | NetworkUnreachable => ErrorKind::Unreachable,
@@ -84,6 +87,7 @@ impl Error {
                 InvalidData => ErrorKind::InvalidData,
                 FileTooLarge => ErrorKind::TooLarge,
                 OutOfMemory | WouldBlock => ErrorKind::Exhausted,
+                _ if matches!(error.raw_os_error(), Some(ENFILE | EMFILE)) => ErrorKind::Exhausted,
                 _ => ErrorKind::Other,
             };
             Error::new(kind, format!("{action}: {error}"))

@@ -102,7 +102,31 @@ impl Error {
             }
             _ => ErrorKind::Other,
         };
-        Error::new(kind, format!("{action}: {error}"))
+        Error::new(kind, format!("{action}: {error}")).naming_shortage()
+    }
+
+    /// If the message shows that a resource ran out, the same error with its name and the cure.
+    #[cold]
+    pub(crate) fn naming_shortage(self) -> Error {
+        const DESCRIPTORS: &str = "file descriptors: close some, or raise `ulimit -n`";
+        const MEMORY: &str = "memory: free some, or raise `ulimit -v`";
+        const SHARED: &str = "shared memory: make room in /dev/shm, raise the kernel.shm* limits, or set UCX_TLS=^sm";
+        const THREADS: &str = "threads, or of memory for a stack: raise `ulimit -u` or `ulimit -v`";
+        // The first sign counts, since UCX calls many failures a lack of memory.
+        let signs = [
+            ("Too many open files", DESCRIPTORS),
+            ("max open files limit", DESCRIPTORS),
+            ("No space left", SHARED),
+            ("thread: Resource temporarily unavailable", THREADS),
+            ("Cannot allocate memory", MEMORY),
+            ("check that /dev/shm", SHARED),
+            ("uct_iface_open(posix/memory) failed: Out of memory", SHARED),
+            ("Out of memory", MEMORY),
+        ];
+        match signs.iter().find(|(sign, _)| self.0.message.contains(sign)) {
+            Some((_, what)) => self.restate(ErrorKind::Exhausted, format!("{self}; out of {what}")),
+            None => self,
+        }
     }
 
     #[cold]

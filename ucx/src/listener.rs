@@ -17,6 +17,7 @@ use crate::endpoint::table::Table;
 use crate::endpoint::{Endpoint, RawSocketAddr, control, port, resolve};
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::log;
+use crate::process::shortage::require_descriptors;
 use crate::request::{Operation, Request, opaque_debug};
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
@@ -151,10 +152,10 @@ impl<M: Threading> ConnectionRequest<M> {
     ///
     /// Dropping the request ends the connection.
     pub fn accept(self) -> Request<Connect, M> {
-        self.inner.with(|request, core| {
+        self.inner.with(|request, _| {
             request.is_decided.set(true);
             // SAFETY: the request keeps its listener alive, and taking `self` makes this its one decision.
-            match unsafe { request.client.accept(core) } {
+            match unsafe { request.client.accept(&request.listener.door) } {
                 Ok(endpoint) => Request::pending(self.inner.worker(), Connect::new(endpoint)),
                 Err(error) => Request::ready(Err(error)),
             }
@@ -184,10 +185,13 @@ struct Client {
 impl Client {
     /// # Safety
     ///
-    /// The request must be undecided, and its listener alive.
-    unsafe fn accept(self, core: &Core) -> Result<Lease> {
+    /// The request must be undecided, and have come through `door`.
+    unsafe fn accept(self, door: &Door) -> Result<Lease> {
+        let action = format_args!("accepting the peer at {}", self.address);
+        require_descriptors(connect::DESCRIPTORS, action)
+            .inspect_err(|_| door.reject(self.request))?;
         // SAFETY: the caller's promise.
-        unsafe { connect::accept(core, self.request, self.address, self.id) }
+        unsafe { connect::accept(door.core(), self.request, self.address, self.id) }
     }
 }
 
@@ -247,7 +251,7 @@ impl ListenerState {
         let next_client = || self.door.requests.borrow_mut().pop_front();
         while let Some(client) = next_client() {
             // SAFETY: the queue holds undecided requests of this listener.
-            match unsafe { client.accept(self.door.core()) } {
+            match unsafe { client.accept(&self.door) } {
                 Ok(endpoint) => self.handshakes.borrow_mut().push(endpoint),
                 Err(left) if left.kind() == ErrorKind::PeerLost => {}
                 Err(error) => return Some(Err(error)),

@@ -37,11 +37,16 @@ impl Channel {
 
     /// Waits for one message.
     pub fn recv(&mut self) -> Vec<u8> {
+        self.recv_unless_gone().expect("the other process has gone")
+    }
+
+    /// Waits for one message, or for the other process to end.
+    pub fn recv_unless_gone(&mut self) -> Option<Vec<u8>> {
         let mut length = [0; 8];
-        self.0.read_exact(&mut length).expect("the other process has gone");
+        self.0.read_exact(&mut length).ok()?;
         let mut message = vec![0; usize::from_le_bytes(length)];
-        self.0.read_exact(&mut message).expect("the other process has gone");
-        message
+        self.0.read_exact(&mut message).ok()?;
+        Some(message)
     }
 
     /// Waits for one message, and calls `progress` meanwhile.

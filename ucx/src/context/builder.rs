@@ -184,6 +184,8 @@ impl ContextBuilder {
         // Without failure detection UCX would take a late message's word for where its endpoint is,
         // even if that has been freed.
         defaults.push(("PROTO_INDIRECT_ID", "on"));
+        // When shared memory runs out, UCX would fall back on the heap, and crash on using that.
+        defaults.push(("MM_ALLOC", "md"));
         // With its cache, UCX ends an aborted send only once nothing else uses the buffer's pages,
         // and corrupts the heap if the send's worker is gone by then.
         if !transport::registration_is_costly() {
@@ -204,6 +206,8 @@ impl ContextBuilder {
                 format!("Features::DEVICE needs UCX 1.20 or later, but UCX {loaded} is loaded"),
             ));
         }
+        // With too few, UCX would leave out the devices that it fails to open.
+        process::shortage::require_descriptors(8, "creating a UCX context")?;
         let mut settings = Settings::read()?;
         for (name, value) in &self.settings {
             settings.set(name, value)?;

@@ -12,6 +12,7 @@ use super::table::{Table, on_failure};
 use super::{Endpoint, RawSocketAddr, control, resolve};
 use crate::context::ErrorMode;
 use crate::error::{Error, ErrorKind, Result};
+use crate::process::shortage::require_descriptors;
 use crate::request::{Operation, Request, opaque_debug};
 use crate::worker::Worker;
 use crate::worker::address::Address;
@@ -22,6 +23,9 @@ use crate::worker::timers::{Action, TimerId};
 use crate::worker::wait_list::Ticket;
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Enough for a connection with several lanes, and for UCX's own use meanwhile.
+pub(crate) const DESCRIPTORS: usize = 12;
 
 /// A hello may trail the end of the handshake. Only a peer on plain UCX makes this run out.
 const HELLO_GRACE: Duration = Duration::from_millis(200);
@@ -43,6 +47,7 @@ impl<M: Threading> Worker<M> {
         timeout: Duration,
     ) -> Request<Connect, M> {
         let started = resolve(address, self.context().profile().ip_version).and_then(|address| {
+            require_descriptors(DESCRIPTORS, format_args!("connecting to {address}"))?;
             let core = self.lock();
             let raw = RawSocketAddr::new(address);
             let params = sys::ucp_ep_params_t {
@@ -70,7 +75,12 @@ impl<M: Threading> Worker<M> {
     /// to answer, it connects to this worker's address.
     ///
     /// The endpoint can be used at once. An unreachable peer shows here or in a later operation.
+    ///
+    /// UCX can give it the TCP socket of an endpoint that either worker has just aborted to the
+    /// other. It then fails as [`PeerLost`](ErrorKind::PeerLost): connect again. And UCX keeps
+    /// a closed one's socket until either worker ends, so keep endpoints to peers that live on.
     pub fn connect_worker(&self, address: &Address) -> Result<Endpoint<M>> {
+        require_descriptors(DESCRIPTORS, "connecting to a worker")?;
         let core = self.lock();
         address.check_compatible(&core.profile)?;
         let params = sys::ucp_ep_params_t {

@@ -11,7 +11,7 @@ use std::sync::{Mutex, Once, PoisonError};
 
 use ucx_sys as sys;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// Bounds the queue while no call delivers it.
 const MOST_QUEUED: usize = 4096;
@@ -127,11 +127,5 @@ pub(crate) fn explained(
         return Err(error);
     }
     let reason = lines.join("; ");
-    let exhausted = ["Too many open files", "No space left", "Cannot allocate memory"];
-    let kind = if exhausted.iter().any(|text| reason.contains(text)) {
-        ErrorKind::Exhausted
-    } else {
-        error.kind()
-    };
-    Err(error.restate(kind, format!("{error} ({reason})")))
+    Err(error.restate(error.kind(), format!("{error} ({reason})")).naming_shortage())
 }

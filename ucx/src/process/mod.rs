@@ -6,6 +6,7 @@ mod imports;
 pub(crate) mod library;
 pub(crate) mod log;
 pub(crate) mod origin;
+pub(crate) mod shortage;
 mod signals;
 
 use std::panic::{self, AssertUnwindSafe};

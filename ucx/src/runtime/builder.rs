@@ -84,6 +84,8 @@ impl WorkerBuilder {
                 format!("the client id {id} stands for no id: choose another"),
             ));
         }
+        let descriptors = 8 + 4 * self.context.transports().len();
+        process::shortage::require_descriptors(descriptors, "creating a worker")?;
         let profile = *self.context.profile();
         let core = Core::new(
             profile,
