@@ -401,6 +401,27 @@ fn a_peer_that_was_given_up_on_can_be_loaded_again() {
     }
 }
 
+#[test]
+fn loading_a_live_peer_again_and_again_takes_no_more_sockets() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    let agent = Setup::Tcp.agent("near");
+    let local = agent.allocate(4096).unwrap();
+    let (mut far, addr) = Remote::join(&agent, "far", Setup::Tcp, 4096);
+    let (blob, before) = (far.metadata(), Usage::of(far.process.pid()).descriptors);
+    for _ in 0..40 {
+        run(&agent, &whole(&agent, XferOp::Read, &local, "far", addr).unwrap()).unwrap();
+        // A transfer lets go of its peer just after it has ended.
+        thread::sleep(MOMENT / 30);
+        agent.invalidate_remote_md("far").unwrap();
+        agent.load_remote_md(&blob).unwrap();
+    }
+    let after = Usage::of(far.process.pid()).descriptors;
+    assert!(after < before + 30, "the peer had {before} descriptors, and has {after}");
+}
+
 /// Peers connect both ways, transfer and leave. Every other one is killed, and the rest leave a
 /// process that lives on.
 fn churn(cycles: usize) {

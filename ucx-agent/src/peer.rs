@@ -1,6 +1,7 @@
 //! Loaded peers: their connections and regions, and how they end.
 
 use std::collections::HashMap;
+use std::mem;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -16,7 +17,25 @@ use crate::sync::{Lock, Watched, race};
 #[derive(Default)]
 pub(crate) struct Peers {
     by_name: Lock<HashMap<String, Arc<Peer>>>,
+    dormant: Lock<Vec<Dormant>>,
     pub loading: Lock<()>,
+}
+
+/// The connections to an invalidated peer, for when it is loaded again. UCX would keep their sockets
+/// for as long as the peer lives even if they were closed, and open more each time.
+struct Dormant {
+    /// Its transfers may still be under way, and get the connections aborted.
+    last_use: Weak<Peer>,
+    address: Address,
+    stock: Endpoint<Shared>,
+    native: Option<Native<Endpoint<Shared>>>,
+}
+
+impl Dormant {
+    fn has_failed(&self) -> bool {
+        self.stock.error().is_some()
+            || self.native.as_ref().is_some_and(|it| it.way.error().is_some())
+    }
 }
 
 impl Peers {
@@ -27,6 +46,28 @@ impl Peers {
     pub fn all(&self) -> Vec<Arc<Peer>> {
         self.by_name.lock().values().cloned().collect()
     }
+
+    fn keep_dormant(&self, peer: &Arc<Peer>) {
+        let (address, stock, native) =
+            (peer.address.clone(), peer.stock.clone(), peer.native.clone());
+        // Endpoints are used and dropped without the lock, since that can run the workers' tasks.
+        let mut all = mem::take(&mut *self.dormant.lock());
+        all.retain(|dormant| !dormant.has_failed());
+        all.push(Dormant { last_use: Arc::downgrade(peer), address, stock, native });
+        self.dormant.lock().append(&mut all);
+    }
+
+    fn take_dormant(&self, contact: &Contact) -> Option<Dormant> {
+        let mut all = self.dormant.lock();
+        let index = all.iter().position(|dormant| {
+            dormant.address.as_raw() == contact.stock.as_raw()
+                && dormant.native.is_some() == contact.native.is_some()
+                && dormant.last_use.strong_count() == 0
+        })?;
+        let dormant = all.swap_remove(index);
+        drop(all);
+        Some(dormant).filter(|dormant| !dormant.has_failed())
+    }
 }
 
 /// How to reach a peer.
@@ -36,6 +77,7 @@ pub(crate) struct Contact {
 }
 
 /// What only one of our own agents has.
+#[derive(Clone)]
 pub(crate) struct Native<Way> {
     pub incarnation: u64,
     /// To its native worker.
@@ -122,6 +164,9 @@ fn unreachable(name: &str, error: ucx::Error) -> Error {
 impl Peer {
     pub fn connect(agent: &Agent, name: String, contact: &Contact) -> Result<Arc<Peer>> {
         let connect = || {
+            if let Some(Dormant { stock, native, .. }) = agent.0.peers.take_dormant(contact) {
+                return Ok((stock.transports()?, stock, native));
+            }
             let stock = agent.0.stock.connect_worker(&contact.stock)?;
             let native = contact.native.as_ref().map(|Native { incarnation, way }| {
                 agent
@@ -232,7 +277,8 @@ impl Agent {
             return;
         }
         self.announce(Event::PeerInvalidated { peer: peer.name().to_owned() });
-        // The connections close with the last transfer. A stopped peer must not hold those for ever.
+        self.0.peers.keep_dormant(peer);
+        // A stopped peer must not hold the last transfers for ever.
         let (patience, peer) = (self.0.stock.sleep(self.0.config.timeout), Arc::downgrade(peer));
         self.0.tasks.spawn(&self.0.stock, async move {
             patience.await;
@@ -241,7 +287,8 @@ impl Agent {
     }
 
     /// Forgets a peer. Its requests become [`StalePeer`](ErrorKind::StalePeer), and transfers under
-    /// way have [`AgentConfig::timeout`](crate::AgentConfig::timeout) to end.
+    /// way have [`AgentConfig::timeout`](crate::AgentConfig::timeout) to end. The connections stay
+    /// open while the peer lives, and serve again if it is loaded again.
     pub fn invalidate_remote_md(&self, name: &str) -> Result<()> {
         self.invalidate(&self.0.peers.get(name).ok_or_else(|| unknown_peer(name))?);
         Ok(())
