@@ -90,7 +90,9 @@ pub(super) fn fetch(agent: &Agent, peer: SocketAddr) -> Result<Vec<u8>> {
         link.send(&frame, Some(reply_to), deadline)?;
         reply.recv_timeout(deadline.left().unwrap_or(Duration::MAX)).map_err(|error| match error {
             RecvTimeoutError::Timeout => io::ErrorKind::TimedOut.into(),
-            RecvTimeoutError::Disconnected => io::Error::other("it closed without a valid reply"),
+            RecvTimeoutError::Disconnected => {
+                io::Error::new(io::ErrorKind::UnexpectedEof, "it closed without a valid reply")
+            }
         })
     })
     .map_err(Error::io(format!("fetching from the metadata listener at {peer}")))
