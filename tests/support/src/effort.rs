@@ -9,3 +9,8 @@ pub fn is_brief() -> bool {
 pub fn repeats(full: usize) -> usize {
     if is_brief() { full / 10 } else { full }
 }
+
+/// Whether the process runs under valgrind, and so is many times slower.
+pub fn is_under_valgrind() -> bool {
+    std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("vgpreload"))
+}
