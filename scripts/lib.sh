@@ -71,3 +71,9 @@ use_ucx() {
     esac
     export TEST_UCX_VERSION CARGO_FLAGS
 }
+
+# test_program NAME: builds one of the root package's tests after `use_ucx`, and prints its path.
+test_program() {
+    cargo test --locked --quiet --no-run --workspace "${CARGO_FLAGS[@]}" --test "$1" \
+        --message-format=json-render-diagnostics | grep -oP '"executable":"\K[^"]+'
+}
