@@ -4,7 +4,7 @@ use std::thread;
 
 use tracing::{Event, Level, Metadata, span};
 use ucx::{ErrorMode, Local, Shared};
-use ucx_test_support::{Build, Usage, deadline, is_brief, isolated, loopback};
+use ucx_test_support::{Build, Usage, deadline, is_brief, is_under_valgrind, isolated, loopback};
 
 use crate::{MOMENT, SOON};
 
@@ -78,6 +78,11 @@ macro_rules! objects {
     }};
 }
 
+/// How far apart the orders are in a full run, in a brief one, and under valgrind.
+fn stride(strides: [usize; 3]) -> usize {
+    strides[if is_under_valgrind() { 2 } else { is_brief().into() }]
+}
+
 /// Drops the objects in permutation number `order`.
 fn drop_in_order<T>(mut objects: Vec<T>, mut order: usize) {
     while !objects.is_empty() {
@@ -91,7 +96,7 @@ fn drop_in_order<T>(mut objects: Vec<T>, mut order: usize) {
 fn local_objects_drop_cleanly_in_every_order() {
     cleanly(|| {
         (0..720)
-            .step_by(if is_brief() { 11 } else { 1 })
+            .step_by(stride([1, 11, 47]))
             .for_each(|order| drop_in_order(objects!(Local, order / 6, dyn Any), order))
     });
 }
@@ -99,7 +104,7 @@ fn local_objects_drop_cleanly_in_every_order() {
 #[test]
 fn shared_objects_drop_cleanly_on_the_progress_thread_too() {
     cleanly(|| {
-        for order in (0..720).step_by(if is_brief() { 37 } else { 7 }) {
+        for order in (0..720).step_by(stride([7, 37, 107])) {
             let objects = objects!(Shared, order / 6, dyn Any + Send);
             let worker = objects[1].downcast_ref::<ucx::Worker<Shared>>().unwrap().clone();
             let (give_task, get_task) = mpsc::channel();
@@ -121,7 +126,7 @@ fn shared_objects_drop_cleanly_on_the_progress_thread_too() {
 #[test]
 fn connected_sockets_drop_cleanly_from_either_end() {
     cleanly(|| {
-        for order in 0..24 {
+        for order in (0..24).step_by(stride([1, 1, 5])) {
             let context = loopback().transports(["tcp", "shm,tcp"][order % 2]).build().unwrap();
             let listener = context.shared_worker().unwrap().listen("127.0.0.1:0").unwrap();
             let connecting = context.shared_worker().unwrap().connect(listener.local_addr());
