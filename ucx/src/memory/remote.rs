@@ -1,6 +1,7 @@
 //! A peer's region, as one endpoint reaches it.
 
 use std::ops::Deref;
+use std::ptr::NonNull;
 use std::rc::Rc;
 use std::{fmt, ptr};
 
@@ -44,7 +45,13 @@ impl<M: Threading> Endpoint<M> {
                     sys::ucp_ep_rkey_unpack(endpoint, descriptor.raw_key().as_ptr().cast(), &mut handle)
                 })?;
             }
-            Ok(Bound::new(self.worker(), Rc::new(Key { handle, endpoint: Rc::clone(state) })))
+            let mut mapped = ptr::null_mut();
+            let is_mapped = !handle.is_null()
+                && descriptor.memory_type() == MemoryType::Host
+                // SAFETY: the key is valid, and the address lies within it.
+                && unsafe { sys::ucp_rkey_ptr(handle, descriptor.address(), &mut mapped) } == sys::UCS_OK;
+            let mapped = NonNull::new(mapped.cast()).filter(|_| is_mapped);
+            Ok(Bound::new(self.worker(), Rc::new(Key { handle, mapped, endpoint: Rc::clone(state) })))
         })?;
         Ok(RemoteRegion { key, endpoint: self.clone(), descriptor: descriptor.clone() })
     }
@@ -100,17 +107,13 @@ impl<M: Threading> RemoteRegion<M> {
         };
         let start = self.key.with(|key, _| {
             key.endpoint.ready_for(Features::empty())?;
-            let mut start = ptr::dangling_mut();
-            let is_mapped = self.is_empty()
-                || self.descriptor.memory_type() == MemoryType::Host
-                    // SAFETY: the key is valid, and the address lies within it.
-                    && unsafe { sys::ucp_rkey_ptr(key.handle, self.descriptor.address(), &mut start) } == sys::UCS_OK;
-            if is_mapped { Ok(start) } else { Err(unmappable()) }
+            let start = if self.is_empty() { Some(NonNull::dangling()) } else { key.mapped };
+            start.ok_or_else(unmappable)
         })?;
         // SAFETY: UCX keeps the whole region mapped until the key is destroyed.
         let bytes = unsafe {
             SharedBytes::new(
-                ptr::slice_from_raw_parts_mut(start.cast(), self.len()),
+                ptr::slice_from_raw_parts_mut(start.as_ptr(), self.len()),
                 MemoryType::Host,
             )
         };
@@ -160,6 +163,8 @@ impl<M: Threading> fmt::Debug for Mapping<M> {
 pub(crate) struct Key {
     /// Null for an empty region.
     pub(crate) handle: sys::ucp_rkey_h,
+    /// Where UCX has mapped the region, for as long as the key lives.
+    pub(crate) mapped: Option<NonNull<u8>>,
     pub(crate) endpoint: Rc<EndpointState>,
 }
 

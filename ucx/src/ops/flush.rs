@@ -62,6 +62,7 @@ impl<M: Threading> Worker<M> {
     /// operation, until the peer has answered. For a wait with a deadline, flush instead.
     pub fn fence(&self) -> Result<()> {
         let core = self.lock();
+        core.has_fenced.set(true);
         // SAFETY: the worker is alive and locked.
         core.set_up("fencing", || unsafe { sys::ucp_worker_fence(core.handle()) })
     }

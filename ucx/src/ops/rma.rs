@@ -1,18 +1,34 @@
 //! Put and get.
 
+use std::sync::atomic::{self, Ordering};
+
 use ucx_sys as sys;
 
 use super::vec_for;
-use crate::buffer::{Borrowed, Buffer, BufferMut};
+use crate::buffer::{Borrowed, Buffer, BufferMut, MemoryType};
 use crate::context::Features;
 use crate::error::{BufferError, Result, check_range};
-use crate::memory::remote::RemoteRegion;
+use crate::memory::remote::{Key, RemoteRegion};
+use crate::memory::shared_bytes::copy;
 use crate::request::Request;
 use crate::request::data::{Data, Layout};
 use crate::request::posted::{Started, Transfer, posted, with_buffer};
+use crate::worker::core::Core;
 use crate::worker::params::Params;
 use crate::worker::slots::Outcome;
 use crate::worker::threading::Threading;
+
+/// Up to this size, calling UCX would take longer than the copy that it makes into shared memory.
+const SHORTCUT_BYTES: usize = 4096;
+
+/// The mapped bytes at `offset`, which the caller has checked, if `data` can simply be copied there
+/// or back. Once a worker has fenced, only UCX knows what must go first.
+#[inline(always)]
+fn shortcut(core: &Core, key: &Key, offset: usize, data: Data) -> Option<*mut u8> {
+    let is_plain = data.len() <= SHORTCUT_BYTES && data.memory_type == MemoryType::Host;
+    let start = key.mapped.filter(|_| is_plain && !core.has_fenced.get())?;
+    Some(start.as_ptr().wrapping_add(offset))
+}
 
 impl<M: Threading> RemoteRegion<M> {
     /// Writes `buffer`'s contents at `offset`, and gives the buffer back once it can be reused.
@@ -32,6 +48,13 @@ impl<M: Threading> RemoteRegion<M> {
                 let (endpoint, address) =
                     (key.endpoint.ready_for(Features::RMA)?, self.address_of(offset, data.len())?);
                 if data.len() == 0 {
+                    return Ok(Started::Done(Outcome::default()));
+                }
+                if let Some(to) = shortcut(core, key, offset, data) {
+                    key.endpoint.ledger.count_write();
+                    // SAFETY: both ranges have the buffer's size, and lie in host memory.
+                    unsafe { copy(data.bytes.cast(), to, data.len()) };
+                    atomic::fence(Ordering::Release);
                     return Ok(Started::Done(Outcome::default()));
                 }
                 let mut params = Params::send(core.slots.next());
@@ -62,6 +85,12 @@ impl<M: Threading> RemoteRegion<M> {
                 (key.endpoint.ready_for(Features::RMA)?, self.address_of(offset, len)?);
             check_range(0, len, data.len(), "buffer")?;
             if len == 0 {
+                return Ok(Started::Done(Outcome::default()));
+            }
+            if let Some(from) = shortcut(core, key, offset, data.part(0, len)) {
+                atomic::fence(Ordering::Acquire);
+                // SAFETY: both ranges have `len` bytes, and lie in host memory.
+                unsafe { copy(from, data.bytes.cast(), len) };
                 return Ok(Started::Done(Outcome::default()));
             }
             let mut params = Params::send(core.slots.next());

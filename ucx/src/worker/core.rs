@@ -59,6 +59,7 @@ pub struct Core {
     watching: Cell<bool>,
     /// Whether any operation has had a buffer that is not host memory.
     pub(crate) has_used_gpu: Cell<bool>,
+    pub(crate) has_fenced: Cell<bool>,
     pub(crate) slots: Slots,
     pub(crate) sleep: Sleep,
     pub(crate) timers: Timers,
@@ -121,6 +122,7 @@ impl Core {
             needs_attention: Cell::new(false),
             watching: Cell::new(false),
             has_used_gpu: Cell::new(false),
+            has_fenced: Cell::new(false),
             slots: Slots::new(core.as_ptr(), profile.request_size),
             sleep: Sleep::new(event_fd, spin),
             timers: Timers::default(),
