@@ -252,20 +252,37 @@ fn spent() -> ! {
 impl<O: Operation<M>, M: Threading> Future for Request<O, M> {
     type Output = O::Output;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<O::Output> {
-        // Operations that keep completing at once must not starve the thread's other tasks.
         #[cfg(feature = "tokio")]
-        let budget = task::ready!(tokio::task::coop::poll_proceed(cx));
-        let output = self.get_mut().try_finish(|worker, operation| {
-            worker.poll_until(cx.waker(), |core, waker| operation.poll(core, waker))
-        });
-        #[cfg(feature = "tokio")]
-        if output.is_some() {
-            budget.made_progress();
-        }
+        task::ready!(spend_budget(cx));
+        let output = self.get_mut().try_finish(
+            #[inline(always)]
+            |worker, operation| {
+                worker.poll_until(
+                    cx.waker(),
+                    #[inline(always)]
+                    |core, waker| operation.poll(core, waker),
+                )
+            },
+        );
         output.map_or(Poll::Pending, Poll::Ready)
     }
+}
+
+/// Operations that keep completing at once must not starve the thread's other tasks. They are far
+/// quicker than the system calls that tokio's budget is meant for, so only one in four is charged.
+#[cfg(feature = "tokio")]
+#[inline(always)]
+fn spend_budget(cx: &mut task::Context<'_>) -> Poll<()> {
+    thread_local! {
+        static POLLS: std::cell::Cell<u8> = const { std::cell::Cell::new(0) };
+    }
+    POLLS.set(POLLS.get().wrapping_add(1));
+    if POLLS.get().is_multiple_of(4) {
+        task::ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
+    }
+    Poll::Ready(())
 }
 
 impl<O: Operation<M>, M: Threading> futures_core::FusedFuture for Request<O, M> {

@@ -31,7 +31,12 @@ fn drive(core: &Core, bell: &Doorbell) {
         let rest = if core.sleep.is_attended() {
             core.sleep.state.set(State::Aside);
             Rest { event_fd: None, until: Some(Instant::now() + NAP) }
-        } else if core.turn() || !core.has_spun_enough() {
+        } else if core.turn() {
+            continue;
+        } else if !core.has_spun_enough() {
+            drop(core);
+            // A caller that this thread has just woken may be waiting for this very processor.
+            thread::yield_now();
             continue;
         } else {
             let rest = core.rest();

@@ -19,7 +19,7 @@ const STEPS_PER_LOOK: u32 = 64;
 /// the executor would come back. Each success earns a longer spin, which outlasts a peer's visit to
 /// its own executor, up to a limit that makes the task yield. Two failures suspend spinning.
 const STEPS_AFTER_A_SUCCESS: u32 = 4 * STEPS_PER_LOOK;
-const POLL_SPINS_IN_A_ROW: i32 = 64;
+const POLL_SPINS_IN_A_ROW: i32 = 256;
 const POLLS_AFTER_A_FAILED_SPIN: i32 = 16;
 
 fn has_passed(deadline: Option<Instant>) -> bool {
