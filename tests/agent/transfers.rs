@@ -81,6 +81,28 @@ fn plain_lists_between_processes() {
 }
 
 #[test]
+fn a_direct_transfer_that_outgrows_the_caches_copies_ragged_blocks_exactly() {
+    const LEN: usize = 40 * MIB;
+    let _deadline = deadline(120);
+    let ([agent, _far], [local, remote]) = pair(Setup::Pools, LEN);
+    // Either end is aligned or not, and the sizes leave every kind of tail.
+    let pairs = Vec::from_iter(
+        (0..39).map(|i| (i * MIB + i % 3 * 32, (38 - i) * MIB + i % 2, MIB - 99 - i)),
+    );
+    let ours = blocks(local.addr(), pairs.iter().map(|&(here, _, len)| (here, len)));
+    let theirs = blocks(remote.addr(), pairs.iter().map(|&(_, there, len)| (there, len)));
+    for op in [XferOp::Read, XferOp::Write] {
+        let (mut here, mut there) = (pattern(1, LEN), pattern(2, LEN));
+        local.write(0, &here).unwrap();
+        remote.write(0, &there).unwrap();
+        let request = agent.create_xfer_req(op, &ours, &theirs, "far").unwrap();
+        assert_eq!(run(&agent, &request).unwrap().path(), XferPath::Direct);
+        apply(op, &pairs, &mut here, &mut there);
+        assert!(contents(&local) == here && contents(&remote) == there, "{op:?}");
+    }
+}
+
+#[test]
 fn awaited_polled_and_from_many_threads() {
     let _deadline = deadline(120);
     for setup in Setup::ALL {

@@ -89,24 +89,20 @@ impl AgentConfig {
         if Version::loaded().minor() >= 14 {
             builder = builder.set_default("MAX_RMA_RAILS", "2");
         }
-        Ok(builder.build()?)
+        // By default each progress copies one block by CMA, and also polls the sockets. A UCX
+        // without CMA does not know the setting.
+        Ok(builder
+            .clone()
+            .set_default("SCOPY_TX_QUOTA", "32")
+            .build()
+            .or_else(|_| builder.build())?)
     }
 
     /// The context for messages between our own agents.
     pub(crate) fn native_context(&self) -> Result<Context> {
         let builder = self.context.clone().features(Features::empty()).stock_peers(false);
-        let (names, size) =
-            (["TCP_TX_SEG_SIZE", "TCP_RX_SEG_SIZE"], packed::SEGMENT_BYTES.to_string());
-        let build = |apply: fn(ContextBuilder, &str, &str) -> ContextBuilder| {
-            names.iter().fold(builder.clone(), |builder, name| apply(builder, name, &size)).build()
-        };
-        // Both ends must agree on these, so no other setting may win. `set` ensures that, but
-        // checks its values on a worker of its own, which nearly doubles the time to start.
-        match build(ContextBuilder::set_default) {
-            Ok(context) if names.iter().all(|name| context.setting(name) == Some(&size)) => {
-                Ok(context)
-            }
-            _ => Ok(build(ContextBuilder::set)?),
-        }
+        // Both ends must agree on these, so no other setting may win.
+        let size = packed::SEGMENT_BYTES.to_string();
+        Ok(builder.set("TCP_TX_SEG_SIZE", &size).set("TCP_RX_SEG_SIZE", &size).build()?)
     }
 }

@@ -42,6 +42,14 @@ def counting(size: int) -> Any:
     return np.resize(np.arange(251, dtype=np.uint8), size)
 
 
+def page_aligned(contents: Any) -> Any:
+    """Aligned as a pool of ours is. The kernel copies slowly between differing alignments."""
+    room = np.empty(contents.size + 4096, np.uint8)
+    pool = room[-room.ctypes.data % 4096 :][: contents.size]
+    pool[:] = contents
+    return pool
+
+
 class Side:
     """An agent with a pool, which has loaded the other side."""
 
@@ -49,7 +57,7 @@ class Side:
         self.is_initiator = name == "initiator"
         self.other = "target" if self.is_initiator else "initiator"
         self.agent = nixl.nixl_agent(name, nixl.nixl_agent_config(False, False, 0, backends=["UCX"]))
-        self.pool = pool
+        self.pool = pool = page_aligned(pool)
         region = self.agent.get_reg_descs([(pool.ctypes.data, pool.size, 0, "")], "DRAM")
         self.agent.register_memory(region)
         tell(struct.pack("<Q", pool.ctypes.data) + self.agent.get_agent_metadata())

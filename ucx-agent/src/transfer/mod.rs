@@ -1,5 +1,6 @@
 //! Posting a request, and carrying it out by the best path.
 
+mod direct;
 mod handle;
 pub(crate) mod packed;
 mod rma;
@@ -7,7 +8,7 @@ mod telemetry;
 
 use std::collections::VecDeque;
 use std::future::pending;
-use std::sync::atomic::{self, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -58,7 +59,7 @@ impl Agent {
         let worker = if path == XferPath::Packed { &self.0.native } else { &self.0.stock };
         let transfer = Transfer::new(self, worker, request.peer.clone(), job.progress.clone());
         if path == XferPath::Direct {
-            let copied = job.copy();
+            let copied = direct::run(&job);
             job.telemetry.post_duration = job.started.elapsed();
             job.end(copied, Ok(()));
             return Ok(transfer);
@@ -148,22 +149,6 @@ impl Job {
             progress: Arc::default(),
             agent: agent.downgrade(),
         })
-    }
-
-    /// The direct path.
-    fn copy(&self) -> Result<()> {
-        for &Segment { local, remote, len } in &self.plan.segments {
-            let here = &self.local[local.region].region;
-            let there = self.remote[remote.region].mapping.as_ref().expect("the path is direct");
-            match self.op {
-                XferOp::Read => here.copy_from(local.offset, there, remote.offset, len)?,
-                XferOp::Write => there.copy_from(remote.offset, here, local.offset, len)?,
-            }
-        }
-        // The notification must not overtake the data.
-        atomic::fence(Ordering::SeqCst);
-        // A mapping outlives its process, so the copy itself cannot fail.
-        self.peer.stock.error().map_or(Ok(()), |error| Err(self.peer.explain(error)))
     }
 
     /// Starts batches while the window has room and the transfer is wanted, and waits for every
