@@ -127,6 +127,7 @@ fn an_atomic_that_would_fail_is_refused_and_the_endpoint_survives() {
 }
 
 #[test]
+#[cfg_attr(not(ucx_1_16), ignore = "UCX 1.13 never ends such an atomic")]
 fn a_killed_peer_fails_the_atomics_under_way() {
     let over_a_socket = |setup: &Setup| (setup.transport, setup.link) == ("tcp", Link::Socket);
     pairs(

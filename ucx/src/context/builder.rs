@@ -182,8 +182,10 @@ impl ContextBuilder {
             defaults.push(("ATOMIC_MODE", "device"));
         }
         // Without failure detection UCX would take a late message's word for where its endpoint is,
-        // even if that has been freed.
-        defaults.push(("PROTO_INDIRECT_ID", "on"));
+        // even if that has been freed. Older releases cannot close such an endpoint with these ids.
+        if !older_than(16) {
+            defaults.push(("PROTO_INDIRECT_ID", "on"));
+        }
         // When shared memory runs out, UCX would fall back on the heap, and crash on using that.
         defaults.push(("MM_ALLOC", "md"));
         // With its cache, UCX ends an aborted send only once nothing else uses the buffer's pages,
