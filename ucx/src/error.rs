@@ -120,7 +120,7 @@ impl Error {
             ("thread: Resource temporarily unavailable", THREADS),
             ("Cannot allocate memory", MEMORY),
             ("check that /dev/shm", SHARED),
-            ("uct_iface_open(posix/memory) failed: Out of memory", SHARED),
+            ("mm_iface failed to allocate receive FIFO", SHARED),
             ("Out of memory", MEMORY),
         ];
         match signs.iter().find(|(sign, _)| self.0.message.contains(sign)) {
