@@ -80,6 +80,7 @@ fn disturb(cluster: &mut Cluster, mut faults: Vec<Fault>, outage: Duration, rng:
 }
 
 #[test]
+#[cfg_attr(not(ucx_1_16), ignore = "UCX 1.13 aborts when connections end in mid-operation")]
 fn traffic_survives_faults() {
     if let Some((role, supervisor)) = role() {
         return node::run(&role, supervisor);
