@@ -303,6 +303,15 @@ impl EndpointState {
                     "{peer} refused the connection: check that it is listening, in the same error mode and on the same UCX version"
                 ),
             ),
+            // This is UCX's word for a network that is down.
+            _ if connecting && status == sys::UCS_ERR_IO_ERROR => (
+                ErrorKind::Unreachable,
+                format!("could not connect to {peer}: check the link and the route to it"),
+            ),
+            _ if status == sys::UCS_ERR_IO_ERROR && self.has_failed_in_ucx() => (
+                ErrorKind::PeerLost,
+                format!("lost {peer}: the link or the route to it has failed"),
+            ),
             ErrorKind::PeerLost if self.closing.peer_said_goodbye.get() => {
                 (ErrorKind::Closed, format!("{peer} closed the connection"))
             }
