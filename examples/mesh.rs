@@ -64,16 +64,17 @@ fn node(id: u64, options: &Options) -> Result<()> {
         for number in first..options.messages.min(first + BATCH) {
             sends.extend(others().map(|peer| mesh.send(peer, text(id, peer, number))));
         }
-        for _ in &sends {
+        let count = sends.len();
+        for send in sends {
+            send.wait()?;
+        }
+        for _ in 0..count {
             let message = mesh.recv().wait_timeout(PATIENCE)??;
             let (sender, number) = (message.sender(), &mut due[message.sender() as usize]);
             if message.data() != text(sender, id, *number).as_bytes() {
                 return Err(format!("message {number} from node {sender} is not the next").into());
             }
             *number += 1;
-        }
-        for send in sends {
-            send.wait()?;
         }
     }
 
