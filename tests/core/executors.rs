@@ -331,3 +331,30 @@ fn an_interrupted_accept_loses_no_client() {
         },
     );
 }
+
+#[test]
+fn pending_requests_do_not_spend_a_tokio_tasks_budget() {
+    let _deadline = ucx_test_support::deadline(60);
+    let (worker, itself) =
+        ucx_test_support::self_connected::<ucx::Local>(ucx_test_support::loopback());
+    tokio_runtime().block_on(async {
+        let mut receives = Vec::from_iter((0..1024).map(|tag| worker.tag_recv(tag, vec![0; 8])));
+        for tag in 1020..1024 {
+            itself.tag_send(tag, "last").await.unwrap();
+            let (message, _, rest) = futures::future::select_all(receives).await;
+            assert_eq!(message.unwrap().tag, tag);
+            receives = rest;
+        }
+    });
+}
+
+#[test]
+fn an_accept_inside_block_on_keeps_its_client() {
+    let _deadline = ucx_test_support::deadline(60);
+    let context = ucx_test_support::loopback().build().unwrap();
+    let listener = context.shared_worker().unwrap().listen("127.0.0.1:0").unwrap();
+    let connecting = context.shared_worker().unwrap().connect(listener.local_addr());
+    let accepted = listener.worker().block_on(async { listener.accept().wait() }).unwrap();
+    connecting.wait().unwrap().tag_send(1, "kept").wait().unwrap();
+    assert_eq!(accepted.tag_recv_vec(1).wait().unwrap().buffer, b"kept");
+}

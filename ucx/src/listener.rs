@@ -338,7 +338,7 @@ impl<M: Threading> Operation<M> for Accept {
     fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
         let Waiter { listener, table, ticket } = &mut self.waiter;
         table.arrivals.poll(core, ticket, waker, || false);
-        self.found = listener.accept_any();
+        self.found = self.found.take().or_else(|| listener.accept_any());
         self.found.is_some()
     }
 

@@ -1,5 +1,7 @@
 //! Requests: what every operation returns.
 
+#[cfg(feature = "tokio")]
+mod budget;
 pub(crate) mod data;
 pub(crate) mod posted;
 pub(crate) mod timeout;
@@ -255,7 +257,7 @@ impl<O: Operation<M>, M: Threading> Future for Request<O, M> {
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<O::Output> {
         #[cfg(feature = "tokio")]
-        task::ready!(spend_budget(cx));
+        let charge = task::ready!(budget::Charge::begin(cx));
         let output = self.get_mut().try_finish(
             #[inline(always)]
             |worker, operation| {
@@ -266,23 +268,12 @@ impl<O: Operation<M>, M: Threading> Future for Request<O, M> {
                 )
             },
         );
+        #[cfg(feature = "tokio")]
+        if output.is_some() {
+            charge.complete();
+        }
         output.map_or(Poll::Pending, Poll::Ready)
     }
-}
-
-/// Operations that keep completing at once must not starve the thread's other tasks. They are far
-/// quicker than the system calls that tokio's budget is meant for, so only one in four is charged.
-#[cfg(feature = "tokio")]
-#[inline(always)]
-fn spend_budget(cx: &mut task::Context<'_>) -> Poll<()> {
-    thread_local! {
-        static POLLS: std::cell::Cell<u8> = const { std::cell::Cell::new(0) };
-    }
-    POLLS.set(POLLS.get().wrapping_add(1));
-    if POLLS.get().is_multiple_of(4) {
-        task::ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
-    }
-    Poll::Ready(())
 }
 
 impl<O: Operation<M>, M: Threading> futures_core::FusedFuture for Request<O, M> {
