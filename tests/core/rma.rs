@@ -191,6 +191,17 @@ fn a_fence_orders_a_flag_after_its_data() {
 }
 
 #[test]
+#[cfg_attr(not(ucx_1_19), ignore = "older UCX has no fence for each endpoint")]
+fn a_fence_does_not_wait_for_a_pending_connection() {
+    let _deadline = ucx_test_support::deadline(30);
+    let worker = ucx_test_support::loopback().build().unwrap().worker().unwrap();
+    let listener = worker.listen("127.0.0.1:0").unwrap();
+    let mut connecting = worker.connect(listener.local_addr());
+    worker.fence().unwrap();
+    assert!(!connecting.is_finished());
+}
+
+#[test]
 fn a_same_host_region_can_be_mapped_and_outlasts_its_owner() {
     pairs(
         Setup::both_modes(),

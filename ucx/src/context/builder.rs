@@ -193,6 +193,10 @@ impl ContextBuilder {
         if !transport::registration_is_costly() {
             defaults.push(("RCACHE_ENABLE", "n"));
         }
+        // Otherwise a fence waits for every peer of the worker, and for every pending connection.
+        if !older_than(19) && settings.is_on("PROTO_ENABLE") {
+            defaults.push(("FENCE_MODE", "ep_based"));
+        }
         // Older releases gain nothing, and the receive segment must be at least as large.
         if !older_than(17) && settings.chosen("TCP_RX_SEG_SIZE").is_none() {
             defaults.push(("TCP_TX_SEG_SIZE", "64k"));
@@ -257,6 +261,10 @@ impl ContextBuilder {
                 shm_error_handling: settings.is_on("MM_ERROR_HANDLING"),
                 new_protocols: settings.is_on("PROTO_ENABLE"),
                 segment_size: settings.size("SEG_SIZE").unwrap_or(8192),
+                caches_registrations: !matches!(
+                    settings.chosen("RCACHE_ENABLE").as_deref(),
+                    Some("n" | "no" | "off" | "0")
+                ),
                 request_size: attributes.request_size,
                 memory_types: attributes.memory_types,
             },

@@ -58,6 +58,7 @@ pub(crate) struct Profile {
     pub(crate) new_protocols: bool,
     /// The size of UCP's own buffers.
     pub(crate) segment_size: usize,
+    pub(crate) caches_registrations: bool,
     /// The size of one of UCX's requests.
     pub(crate) request_size: usize,
     memory_types: u64,

@@ -312,8 +312,8 @@ impl<M: Threading> AmMessage<M> {
         match self.arrival() {
             Arrival { is_rendezvous: true, .. } => None,
             Arrival { len: 0, .. } => Some(&[]),
-            // SAFETY: UCX leaves held data in place until the message releases it.
             Arrival { held, len, .. } => {
+                // SAFETY: UCX leaves held data in place until the message releases it.
                 Some(unsafe { slice::from_raw_parts(held.get().cast(), *len) })
             }
         }

@@ -129,7 +129,7 @@ impl<M: Threading> RemoteRegion<M> {
         key.endpoint.ledger.count_write();
         // SAFETY: the endpoint is open, and the word is aligned and within the key. The slot's
         // scratch space has room for both values, and stays in place to the end.
-        key.started(unsafe {
+        let post = || unsafe {
             reply_word.cast::<W>().write(reply);
             operand_word.cast::<W>().write(operand);
             sys::ucp_atomic_op_nbx(
@@ -141,7 +141,8 @@ impl<M: Threading> RemoteRegion<M> {
                 key.handle,
                 params.as_ptr(),
             )
-        })
+        };
+        key.started(core.perhaps_fencing(post))
     }
 }
 

@@ -100,7 +100,7 @@ impl<M: Threading> RemoteRegion<M> {
             slot.add_part();
             // SAFETY: the endpoint is open, both ranges were checked, and the request or its slot
             // owns the buffer and the key until the last part ends.
-            let returned = unsafe {
+            let returned = core.perhaps_fencing(|| unsafe {
                 match direction {
                     Direction::Put => sys::ucp_put_nbx(
                         endpoint,
@@ -119,7 +119,7 @@ impl<M: Threading> RemoteRegion<M> {
                         params.as_ptr(),
                     ),
                 }
-            };
+            });
             if !sys::UCS_PTR_IS_PTR(returned) {
                 slot.end_part(Ok(()));
             }

@@ -58,12 +58,14 @@ impl<M: Threading> Worker<M> {
     /// Orders this worker's puts, gets and atomics: those before the fence take effect at each
     /// target before those after it.
     ///
-    /// On an endpoint with several lanes, UCX keeps that order by blocking, here or in the next
-    /// operation, until the peer has answered. For a wait with a deadline, flush instead.
+    /// Where those use several lanes, UCX keeps that order by blocking in the endpoint's next
+    /// operation until the peer has answered. Before 1.19 it may block here, until every peer has
+    /// answered and every connection is set up. For a wait with a deadline, flush instead.
     pub fn fence(&self) -> Result<()> {
         let core = self.lock();
         core.has_fenced.set(true);
         // SAFETY: the worker is alive and locked.
-        core.set_up("fencing", || unsafe { sys::ucp_worker_fence(core.handle()) })
+        let fence = || unsafe { sys::ucp_worker_fence(core.handle()) };
+        core.set_up("fencing", || core.perhaps_fencing(fence))
     }
 }

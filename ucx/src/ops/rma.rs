@@ -62,9 +62,10 @@ impl<M: Threading> RemoteRegion<M> {
                 key.endpoint.ledger.count_write();
                 // SAFETY: the endpoint is open, the key is its own and covers the range, and the
                 // request or its slot owns the buffer and the key to the end.
-                key.started(unsafe {
+                let post = || unsafe {
                     sys::ucp_put_nbx(endpoint, start, len, address, key.handle, params.as_ptr())
-                })
+                };
+                key.started(core.perhaps_fencing(post))
             },
         )
     }
@@ -96,9 +97,10 @@ impl<M: Threading> RemoteRegion<M> {
             let mut params = Params::send(core.slots.next());
             let (start, _) = data.describe(core, &mut params)?;
             // SAFETY: as for `put`, and the buffer has space for `len` bytes.
-            key.started(unsafe {
+            let post = || unsafe {
                 sys::ucp_get_nbx(endpoint, start, len, address, key.handle, params.as_ptr())
-            })
+            };
+            key.started(core.perhaps_fencing(post))
         })
     }
 

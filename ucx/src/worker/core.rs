@@ -248,6 +248,12 @@ impl Core {
         found_work
     }
 
+    /// Runs a call in which UCX makes progress by itself, if it has a fence to keep.
+    #[inline(always)]
+    pub(crate) fn perhaps_fencing<T>(&self, call: impl FnOnce() -> T) -> T {
+        if self.has_fenced.get() { broken_sockets::guarded(call) } else { call() }
+    }
+
     /// One step of a spin loop. Timers are left to [`turn`](Self::turn), as the clock costs as
     /// much as an idle step.
     #[inline(always)]
@@ -290,8 +296,10 @@ impl Core {
         }
     }
 
-    /// Destroys UCX's worker. No handle is left, so every pending operation is an abandoned one.
-    pub(super) fn shut_down(&self) {
+    /// Ends UCX's worker. No handle is left, so every pending operation is an abandoned one.
+    ///
+    /// Returns whether it was destroyed. If not, its context must be leaked with it.
+    pub(super) fn shut_down(&self) -> bool {
         let finish_ready_work = || {
             self.settle();
             for _ in 0..64 {
@@ -319,14 +327,21 @@ impl Core {
             thread::sleep(NAP);
             finish_ready_work();
         }
+        // The cache ends an aborted send when others have let go of its pages, and then tells the worker.
+        let is_peer_mode = self.profile.error_mode == ErrorMode::Peer;
+        let is_needed =
+            is_peer_mode && self.profile.caches_registrations && self.slots.has_parked();
         // Without failure detection a peer may use CMA, which outlasts even this worker.
-        if self.profile.error_mode == ErrorMode::None || self.has_used_gpu.get() {
+        if !is_peer_mode || is_needed || self.has_used_gpu.get() {
             self.slots.leak_parked();
         }
         self.slots.give_up_closes();
         self.tasks.close();
-        // SAFETY: listeners, keys, messages and requests keep a handle, so none is left.
-        unsafe { sys::ucp_worker_destroy(self.handle.replace(ptr::null_mut())) };
+        let handle = self.handle.replace(ptr::null_mut());
+        if !is_needed {
+            // SAFETY: listeners, keys, messages and requests keep a handle, so none is left.
+            unsafe { sys::ucp_worker_destroy(handle) };
+        }
         self.slots.clear(self);
         self.timers.clear();
         self.scheduled.take();
@@ -334,5 +349,6 @@ impl Core {
         self.watching.set(false);
         self.needs_attention.set(true);
         self.sleep.stop(self);
+        !is_needed
     }
 }

@@ -117,8 +117,12 @@ impl Drop for Owner {
         if fork::inherited() {
             return std::mem::forget(self.core.clone());
         }
-        Locked::new(&self.core).shut_down();
-        // SAFETY: this is the field's last use, and UCX's worker is gone.
-        unsafe { ManuallyDrop::drop(&mut self.context) };
+        if Locked::new(&self.core).shut_down() {
+            // SAFETY: this is the field's last use, and UCX's worker is gone.
+            unsafe { ManuallyDrop::drop(&mut self.context) };
+        } else {
+            // UCX's worker points to the slots.
+            std::mem::forget(self.core.clone());
+        }
     }
 }
