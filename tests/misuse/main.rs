@@ -43,7 +43,7 @@ fn run_worlds(test: &mut Channel) {
 }
 
 #[test]
-#[cfg_attr(not(ucx_1_16), ignore = "UCX 1.13 aborts when connections end in mid-operation")]
+#[cfg_attr(not(ucx_1_22), ignore = "older UCX can crash or stall when a connection is aborted")]
 fn random_programs_keep_every_promise() {
     if let Some((_, mut test)) = role() {
         return run_worlds(&mut test);

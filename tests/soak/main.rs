@@ -80,7 +80,7 @@ fn disturb(cluster: &mut Cluster, mut faults: Vec<Fault>, outage: Duration, rng:
 }
 
 #[test]
-#[cfg_attr(not(ucx_1_16), ignore = "UCX 1.13 aborts when connections end in mid-operation")]
+#[cfg_attr(not(ucx_1_22), ignore = "older UCX can crash or stall when a connection is aborted")]
 fn traffic_survives_faults() {
     if let Some((role, supervisor)) = role() {
         return node::run(&role, supervisor);

@@ -7,6 +7,7 @@ use ucx::ErrorKind;
 use ucx_test_support::{deadline, loopback};
 
 #[test]
+#[cfg_attr(not(ucx_1_22), ignore = "older UCX needs its registration cache")]
 fn an_aborted_send_ends_while_its_buffer_is_on_its_way_to_another_peer() {
     let _deadline = deadline(60);
     let context = loopback().transports("tcp").build().unwrap();

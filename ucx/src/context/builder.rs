@@ -189,8 +189,9 @@ impl ContextBuilder {
         // When shared memory runs out, UCX would fall back on the heap, and crash on using that.
         defaults.push(("MM_ALLOC", "md"));
         // With its cache, UCX ends an aborted send only once nothing else uses the buffer's pages,
-        // and corrupts the heap if the send's worker is gone by then.
-        if !transport::registration_is_costly() {
+        // and corrupts the heap if the send's worker is gone by then. Without it, older releases
+        // crash on that abort.
+        if !older_than(22) && !transport::registration_is_costly() {
             defaults.push(("RCACHE_ENABLE", "n"));
         }
         // Otherwise a fence waits for every peer of the worker, and for every pending connection.
