@@ -26,8 +26,7 @@ impl Remote {
     /// Starts one of our agents. The calling test must begin with [`serve`].
     pub fn spawn(name: &str, setup: Setup) -> Remote {
         let mut command = Peer::command(&format!("{setup:?} {name}"));
-        // UCX takes 0.4 s to install its memory hooks, which only RDMA and GPUs need.
-        Remote { process: Peer::start(command.env("UCX_MEM_EVENTS", "n")) }
+        Remote { process: Peer::start(ucx_test_support::quick_start(&mut command)) }
     }
 
     /// Starts one of our agents with `len` bytes, loads it into `agent`, and gives their address.

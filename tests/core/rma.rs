@@ -191,7 +191,6 @@ fn a_fence_orders_a_flag_after_its_data() {
 }
 
 #[test]
-#[cfg_attr(not(ucx_1_19), ignore = "older UCX has no fence for each endpoint")]
 fn a_fence_does_not_wait_for_a_pending_connection() {
     let _deadline = ucx_test_support::deadline(30);
     let worker = ucx_test_support::loopback().build().unwrap().worker().unwrap();

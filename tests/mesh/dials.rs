@@ -109,8 +109,10 @@ fn a_thousand_simultaneous_dials_leave_one_connection_each() {
 #[test]
 fn sixteen_processes_end_with_one_connection_per_pair() {
     let _deadline = deadline(120);
-    let output =
-        example("mesh").env("UCX_MEM_EVENTS", "n").args(["--peers", "16"]).output().unwrap();
+    let output = ucx_test_support::quick_start(&mut example("mesh"))
+        .args(["--peers", "16"])
+        .output()
+        .unwrap();
     let (printed, complaints) = (String::from_utf8(output.stdout).unwrap(), output.stderr);
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&complaints));
     assert!(printed.ends_with(" connections=120 messages=24000\nverified\n"), "{printed}");

@@ -83,9 +83,8 @@ fn eventually(mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// Starts a peer without UCX's hooks on `mmap`, which take most of a process's start-up time.
 fn start_peer(command: &mut Command) -> Peer {
-    Peer::start(command.env("UCX_MEM_EVENTS", "n"))
+    Peer::start(ucx_test_support::quick_start(command))
 }
 
 fn spawn(role: &str) -> Peer {

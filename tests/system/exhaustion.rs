@@ -149,6 +149,8 @@ fn sweep<Shortage, T, E: Into<Failure>>(
     (resource, leave): (&str, impl Fn(usize) -> Shortage),
     call: impl Fn() -> Result<T, E>,
 ) {
+    // UCX needs a descriptor to close a worker's last connection, as the last sweep may be doing.
+    std::thread::sleep(5 * MOMENT);
     for spare in 0..100 {
         let _shortage = leave(spare);
         let result = call();

@@ -16,6 +16,6 @@ pub use deadline::{Deadline, deadline};
 pub use effort::{is_brief, is_under_valgrind, repeats};
 pub use hosts::{Host, Hosts};
 pub use pair::{Build, Link, Setup, Side, loopback, pairs, self_connected};
-pub use process::{Channel, Peer, example, isolated, role, without_ucx_settings};
+pub use process::{Channel, Peer, example, isolated, quick_start, role, without_ucx_settings};
 pub use setting::setting;
 pub use usage::{Usage, cpu_share};

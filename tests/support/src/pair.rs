@@ -7,7 +7,7 @@ use ucx::{
     RemoteRegion, Shared, Threading, Worker,
 };
 
-use crate::{Channel, Peer, deadline, role};
+use crate::{Channel, Peer, deadline, quick_start, role};
 
 /// A context builder that is restricted to loopback.
 pub fn loopback() -> ContextBuilder {
@@ -241,8 +241,7 @@ pub fn pairs<M: Build>(
     assert!(!setups.is_empty());
     for setup in setups {
         println!("{setup:?}");
-        // Installing UCX's memory hooks takes longer than most tests. This side still has them.
-        let peer = Peer::start(Peer::command(&format!("{setup:?}")).env("UCX_MEM_EVENTS", "n"));
+        let peer = Peer::start(quick_start(&mut Peer::command(&format!("{setup:?}"))));
         let mut side = Side::connect(setup, Other::Peer(peer));
         test(&mut side);
         if !side.peer().has_exited() {

@@ -183,6 +183,11 @@ pub fn isolated(variables: &[(&str, &str)], test: impl FnOnce()) {
     }
 }
 
+/// Spares a process the time that UCX takes to rewrite libc's code. It hooks the same calls anyway.
+pub fn quick_start(command: &mut Command) -> &mut Command {
+    command.env("UCX_MEM_MMAP_HOOK_MODE", "reloc")
+}
+
 /// Keeps this process's `UCX_*` variables from `command`, and restricts it to loopback.
 pub fn without_ucx_settings(command: &mut Command) -> &mut Command {
     for (name, _) in env::vars_os() {

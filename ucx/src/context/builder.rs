@@ -194,10 +194,6 @@ impl ContextBuilder {
         if !older_than(22) && !transport::registration_is_costly() {
             defaults.push(("RCACHE_ENABLE", "n"));
         }
-        // Otherwise a fence waits for every peer of the worker, and for every pending connection.
-        if !older_than(19) && settings.is_on("PROTO_ENABLE") {
-            defaults.push(("FENCE_MODE", "ep_based"));
-        }
         // Older releases gain nothing, and the receive segment must be at least as large.
         if !older_than(17) && settings.chosen("TCP_RX_SEG_SIZE").is_none() {
             defaults.push(("TCP_TX_SEG_SIZE", "64k"));

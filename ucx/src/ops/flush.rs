@@ -58,10 +58,15 @@ impl<M: Threading> Worker<M> {
     /// Orders this worker's puts, gets and atomics: those before the fence take effect at each
     /// target before those after it.
     ///
-    /// Where those use several lanes, UCX keeps that order by blocking in the endpoint's next
-    /// operation until the peer has answered. Before 1.19 it may block here, until every peer has
-    /// answered and every connection is set up. For a wait with a deadline, flush instead.
+    /// UCX's protocols from 1.16 on keep that order only by a flush, so there this blocks until a
+    /// [`flush`](Self::flush) has ended, and fails as that would. Use that call for a deadline.
     pub fn fence(&self) -> Result<()> {
+        // UCX's own flush would also wait for connections that are pending, with no timer running.
+        let mode = self.context().setting("FENCE_MODE");
+        if self.context().profile().new_protocols && matches!(mode, None | Some("auto" | "strong"))
+        {
+            return self.flush().wait();
+        }
         let core = self.lock();
         core.has_fenced.set(true);
         // SAFETY: the worker is alive and locked.
