@@ -273,7 +273,7 @@ impl ContextBuilder {
         };
         transport::check_names(&settings, &raw.transports)?;
         // SAFETY: `raw` keeps the context alive.
-        unsafe { settings.check_transport_values(handle) }?;
+        unsafe { settings.check_transport_values(handle, raw.transports.len()) }?;
         Ok(raw)
     }
 }

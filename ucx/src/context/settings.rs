@@ -131,10 +131,15 @@ impl Settings {
     /// # Safety
     ///
     /// `context` must be alive.
-    pub(super) unsafe fn check_transport_values(&self, context: sys::ucp_context_h) -> Result<()> {
+    pub(super) unsafe fn check_transport_values(
+        &self,
+        context: sys::ucp_context_h,
+        transports: usize,
+    ) -> Result<()> {
         if !self.has_transport_values {
             return Ok(());
         }
+        crate::process::shortage::require_room_for_worker(transports)?;
         // SAFETY: the caller keeps the context alive, and the worker is destroyed at once.
         let ((), lines) = log::capture(|| unsafe {
             let mut worker = ptr::null_mut();

@@ -316,6 +316,10 @@ impl EndpointState {
             // SAFETY: the handle was valid until now, and nothing has it any more.
             unsafe { sys::ucp_ep_close_nbx(handle, params.as_ptr()) }
         });
+        // UCX closes the sockets in a later progress, which the peer must not have to wait for.
+        if force {
+            self.let_ucx_move_on();
+        }
     }
 
     /// UCX frees an endpoint while two things may still point to it, and crashes on the next progress:

@@ -17,6 +17,7 @@ use crate::endpoint::state::{EndpointState, Role};
 use crate::endpoint::{Endpoint, EndpointId, control};
 use crate::error::{BufferError, Error, ErrorKind, Result};
 use crate::memory::shared_bytes::copy;
+use crate::process::library::older_than;
 use crate::request::Request;
 use crate::request::data::{Data, Layout, Parts};
 use crate::request::posted::{Started, Transfer};
@@ -352,6 +353,11 @@ impl<M: Threading> AmMessage<M> {
             }
             let mut params = Params::receive(core.slots.next());
             let (start, _) = data.describe(core, &mut params)?;
+            // Older releases crash on receiving eager data that they had to reassemble.
+            if let Some(from) = self.data().filter(|_| older_than(22)) {
+                // SAFETY: the buffer has space for the data, in memory that `describe` has admitted.
+                return unsafe { copy_to_device(core, from, data) };
+            }
             // SAFETY: this consumes the held descriptor, and the request or its slot owns the
             // buffer, which has space for the data, to the end.
             let returned = unsafe {
@@ -374,6 +380,38 @@ impl<M: Threading> AmMessage<M> {
             Err(error) => Request::ready(Err(BufferError::new(error, Vec::new()))),
         }
     }
+}
+
+/// The copy that UCX makes for eager data, through a function that it exports without a header.
+///
+/// # Safety
+///
+/// `to` must have space for `from`, in a type of device memory that the worker can use.
+unsafe fn copy_to_device(core: &Core, from: &[u8], to: Data) -> Result<Started> {
+    type Unpack = unsafe extern "C" fn(
+        sys::ucp_worker_h,
+        *mut u8,
+        *const u8,
+        usize,
+        sys::ucs_memory_type_t,
+    ) -> sys::ucs_status_t;
+    let function = sys::resolve(c"ucp_mem_type_unpack").ok_or_else(|| {
+        let cure = "send it with Protocol::Rendezvous, or use UCX 1.22";
+        Error::new(
+            ErrorKind::Unsupported,
+            format!("this UCX cannot copy eager data to a GPU: {cure}"),
+        )
+    })?;
+    // SAFETY: it has these parameters from 1.13 to 1.21, and the memory is the caller's promise.
+    let status = unsafe {
+        let unpack = std::mem::transmute::<*mut c_void, Unpack>(function.as_ptr());
+        unpack(core.handle(), to.bytes.cast(), from.as_ptr(), from.len(), to.memory_type.to_ucx())
+    };
+    // Only 1.13 is known to return a status.
+    if older_than(14) && status != sys::UCS_OK {
+        return Err(failure(status));
+    }
+    Ok(Started::Done(Outcome::default()))
 }
 
 impl<M: Threading> fmt::Debug for AmMessage<M> {

@@ -33,3 +33,7 @@ pub(crate) fn require_descriptors(count: usize, action: impl Display) -> Result<
         Error::from_os(error, &format!("{action} needs {count} free file descriptors"))
     })
 }
+
+pub(crate) fn require_room_for_worker(transports: usize) -> Result<()> {
+    require_descriptors(8 + 4 * transports, "creating a worker")
+}

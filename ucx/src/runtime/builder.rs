@@ -84,8 +84,7 @@ impl WorkerBuilder {
                 format!("the client id {id} stands for no id: choose another"),
             ));
         }
-        let descriptors = 8 + 4 * self.context.transports().len();
-        process::shortage::require_descriptors(descriptors, "creating a worker")?;
+        process::shortage::require_room_for_worker(self.context.transports().len())?;
         let profile = *self.context.profile();
         let core = Core::new(
             profile,
