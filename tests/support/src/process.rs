@@ -183,9 +183,9 @@ pub fn isolated(variables: &[(&str, &str)], test: impl FnOnce()) {
     }
 }
 
-/// Spares a process the time that UCX takes to rewrite libc's code. It hooks the same calls anyway.
+/// Spares a process the time that UCX 1.22 takes to hook libc. Older releases need their hooks.
 pub fn quick_start(command: &mut Command) -> &mut Command {
-    command.env("UCX_MEM_MMAP_HOOK_MODE", "reloc")
+    if ucx::Version::loaded().minor() >= 22 { command.env("UCX_MEM_EVENTS", "n") } else { command }
 }
 
 /// Keeps this process's `UCX_*` variables from `command`, and restricts it to loopback.
