@@ -35,7 +35,9 @@ impl Client {
 /// Runs `test` in a process of its own, which `launcher` starts, against a server in this one.
 fn with_server(launcher: &[&str], test: impl FnOnce(&mut Client)) {
     let _deadline = deadline(170);
-    let worker = loopback().build().unwrap().shared_worker().unwrap();
+    // Over shared memory, UCX's keepalive takes a peer for dead while no descriptor at all is free.
+    let context = loopback().keepalive(Duration::from_secs(600)).build().unwrap();
+    let worker = context.shared_worker().unwrap();
     if let Some((_, mut channel)) = role() {
         let socket_address = String::from_utf8(channel.recv()).unwrap();
         let mut client = Client {
