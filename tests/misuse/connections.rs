@@ -132,6 +132,10 @@ impl<M: Kind> Program<M> {
                             program.check_writes(end, writes);
                             program.ends[end].has_unconfirmed_rma = false;
                         }
+                        // A close reports a rendezvous send that found no inbox.
+                        Err(error)
+                            if error.kind() == ErrorKind::InvalidInput
+                                && !program.mail.has_inbox((end ^ 1) % 2) => {}
                         result => assert!(!program.is_sound(end), "end {end}: {result:?}"),
                     }
                 });

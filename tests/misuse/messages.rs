@@ -52,6 +52,10 @@ pub struct Mail<M: Kind> {
 }
 
 impl<M: Kind> Mail<M> {
+    pub fn has_inbox(&self, side: usize) -> bool {
+        self.inboxes[side].is_some()
+    }
+
     pub fn new(world: &World<M>, number: u64) -> Self {
         let inboxes = world.sides.each_ref().map(|side| side.worker.am_inbox(number as u16));
         Mail {

@@ -194,6 +194,11 @@ impl ContextBuilder {
         if !older_than(22) && !transport::registration_is_costly() {
             defaults.push(("RCACHE_ENABLE", "n"));
         }
+        // UCX crashes if a new endpoint takes over a socket on which one of TCP's own puts is
+        // arriving. With failure detection it emulates them anyway.
+        if self.error_mode == ErrorMode::None && !self.stock_peers {
+            defaults.push(("TCP_PUT_ENABLE", "n"));
+        }
         // Older releases gain nothing, and the receive segment must be at least as large.
         if !older_than(17) && settings.chosen("TCP_RX_SEG_SIZE").is_none() {
             defaults.push(("TCP_TX_SEG_SIZE", "64k"));

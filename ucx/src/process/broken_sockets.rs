@@ -1,6 +1,6 @@
 //! Keeps failures of UCX's sockets away from the places where UCX cannot bear them.
 //!
-//! No setting or callback reaches those, so UCX's `send` and `accept` go through here.
+//! No setting or callback reaches those, so UCX's `send`, `sendmsg` and `accept` go through here.
 //!
 //! | Failure | UCX would | So it reads as |
 //! |---|---|---|
@@ -19,6 +19,9 @@ use ucx_sys as sys;
 
 use super::imports::Object;
 use super::log;
+
+/// Failures that say nothing of the socket.
+const PASSING: [c_int; 3] = [libc::EAGAIN, libc::EINTR, libc::EFAULT];
 
 /// What UCX's first message on a lane starts with.
 const GREETING: u64 = 0xCAFE_BABE_1234_5678;
@@ -41,6 +44,7 @@ pub(super) fn install() {
         // SAFETY: this crate links UCX, so it stays loaded. Each has the C function's signature.
         let redirect = |libucs: Object| unsafe {
             libucs.redirect(c"send", send as *const () as usize)
+                && libucs.redirect(c"sendmsg", sendmsg as *const () as usize)
                 && libucs.redirect(c"accept", accept as *const () as usize)
         };
         if !libucs.is_some_and(redirect) {
@@ -62,16 +66,37 @@ unsafe extern "C" fn send(fd: c_int, data: *const c_void, len: usize, flags: c_i
     // SAFETY: with no address this is `send`, whose contract the caller keeps. `errno` is this thread's.
     unsafe {
         let sent = libc::sendto(fd, data, len, flags, ptr::null(), 0);
-        let errno = libc::__errno_location();
-        if sent >= 0 || [libc::EAGAIN, libc::EINTR, libc::EFAULT].contains(&*errno) {
+        if sent >= 0 || PASSING.contains(&*libc::__errno_location()) {
             return sent;
         }
         if len >= 8 && data.cast::<u64>().read_unaligned() == GREETING {
             return len as isize;
         }
-        let cause = *errno;
-        *errno = if IS_IN_PROGRESS.get() && postpone(fd) { libc::EAGAIN } else { cause };
+        postpone_in_progress(fd);
         sent
+    }
+}
+
+/// While UCX replays what it has queued, a failure here would make the next answer fail.
+unsafe extern "C" fn sendmsg(fd: c_int, message: *const libc::msghdr, flags: c_int) -> isize {
+    // SAFETY: this is `sendmsg`, whose contract the caller keeps. `errno` is this thread's.
+    unsafe {
+        let sent = libc::syscall(libc::SYS_sendmsg, fd, message, flags) as isize;
+        if sent < 0 && !PASSING.contains(&*libc::__errno_location()) {
+            postpone_in_progress(fd);
+        }
+        sent
+    }
+}
+
+/// Makes the failure in `errno` read as a full buffer, if it is the socket's first.
+#[cold]
+fn postpone_in_progress(fd: c_int) {
+    // SAFETY: `errno` is this thread's.
+    unsafe {
+        let cause = *libc::__errno_location();
+        let is_postponed = IS_IN_PROGRESS.get() && postpone(fd);
+        *libc::__errno_location() = if is_postponed { libc::EAGAIN } else { cause };
     }
 }
 
