@@ -12,6 +12,7 @@ use crate::*;
 const NODES: u64 = 8;
 /// In the middle, so that it both wins and loses simultaneous dials.
 const VICTIM: u64 = 4;
+const RESTARTS: usize = 50;
 
 type Send = Request<Result<Vec<u8>, BufferError<Vec<u8>>>>;
 
@@ -150,18 +151,17 @@ fn one_of_eight_is_killed_fifty_times_under_traffic() {
     nodes.iter_mut().for_each(|node| node.channel.send(addresses.join(" ").as_bytes()));
     let mut victim = nodes.remove(VICTIM as usize - 1);
 
-    let restarts = ucx_test_support::repeats(50).max(10);
     let (mut victims_reports, mut usage) = (Vec::new(), Vec::new());
-    for restart in 0..=restarts {
+    for restart in 0..=RESTARTS {
         // Every fifth incarnation dies while it is still connecting.
         if restart % 5 != 3 {
             ask(&mut victim, "hear from all");
         }
-        if [restarts * 3 / 10, restarts].contains(&restart) {
+        if [15, RESTARTS].contains(&restart) {
             std::thread::sleep(millis(200));
             usage.push(Vec::from_iter(nodes.iter().map(|node| Usage::of(node.pid()))));
         }
-        if restart < restarts {
+        if restart < RESTARTS {
             victims_reports.push(last_report(&mut victim));
             victim.signal(libc::SIGKILL);
             assert_eq!(victim.wait().signal(), Some(libc::SIGKILL));
@@ -186,7 +186,7 @@ fn one_of_eight_is_killed_fifty_times_under_traffic() {
         assert!(arrived.is_sorted_by(|a, b| a < b), "a message was repeated or reordered");
         let accounted = BTreeSet::from_iter(arrived.iter().chain(failed).copied());
         assert!(accounted.into_iter().eq(0..*sent), "a message of node {id} vanished unreported");
-        assert!((restarts * 4 / 5..=restarts).contains(losses), "node {id} saw {losses} losses");
+        assert!((RESTARTS * 4 / 5..=RESTARTS).contains(losses), "node {id} saw {losses} losses");
     }
     let failures: usize = reports.values().map(|report| report[&VICTIM].1.len()).sum();
     assert!(failures > 0, "no kill ever met a send");

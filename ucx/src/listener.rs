@@ -187,9 +187,11 @@ impl Client {
     ///
     /// The request must be undecided, and have come through `door`.
     unsafe fn accept(self, door: &Door) -> Result<Lease> {
-        let action = format_args!("accepting the peer at {}", self.address);
-        require_descriptors(connect::DESCRIPTORS, action)
-            .inspect_err(|_| door.reject(self.request))?;
+        require_descriptors(
+            connect::DESCRIPTORS,
+            format_args!("accepting the peer at {}", self.address),
+        )
+        .inspect_err(|_| door.reject(self.request))?;
         // SAFETY: the caller's promise.
         unsafe { connect::accept(door.core(), self.request, self.address, self.id) }
     }
