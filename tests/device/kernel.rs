@@ -34,7 +34,8 @@ fn build(compiler: &mut Command, source: &str, name: &str) -> PathBuf {
     }
     // Another test may be building the same file.
     let partial = output.with_extension(process::id().to_string());
-    let includes = [ucx_sys::INCLUDE_DIR.unwrap(), "ucx-device/include", "tests/device/no_rdma"];
+    let mut includes = vec![ucx_sys::INCLUDE_DIR.unwrap(), "ucx-device/include"];
+    includes.extend((Version::loaded().minor() == 20).then_some("tests/device/no_rdma"));
     compiler.current_dir(ROOT).args(includes.iter().flat_map(|path| ["-I", path]));
     let status = compiler.args([source, "-o"]).arg(&partial).status().unwrap();
     assert!(status.success(), "{source} does not compile");

@@ -230,9 +230,12 @@ impl ContextBuilder {
         }
 
         let params = sys::ucp_params_t {
-            field_mask: (sys::UCP_PARAM_FIELD_FEATURES | sys::UCP_PARAM_FIELD_MT_WORKERS_SHARED)
+            field_mask: (sys::UCP_PARAM_FIELD_FEATURES
+                | sys::UCP_PARAM_FIELD_REQUEST_INIT
+                | sys::UCP_PARAM_FIELD_MT_WORKERS_SHARED)
                 .into(),
             features: self.features.to_ucx(),
+            request_init: Some(super::request_pool::zero),
             mt_workers_shared: 1,
             ..Default::default()
         };
@@ -250,6 +253,7 @@ impl ContextBuilder {
         };
         // SAFETY: the context was just made. This query cannot fail.
         unsafe { sys::ucp_context_query(handle, &mut attributes) };
+        super::request_pool::set_request_size(attributes.request_size);
         let prefers_v6 =
             settings.chosen("TCP_AF_PRIO").is_some_and(|order| order.starts_with("inet6"));
         let raw = RawContext {

@@ -1,6 +1,7 @@
 //! The context: UCX's configuration and devices, shared by workers and memory.
 
 mod builder;
+mod request_pool;
 mod settings;
 pub(crate) mod transport;
 
