@@ -203,6 +203,17 @@ fn either_end_may_vanish_at_any_step_of_the_handshake() {
 }
 
 #[test]
+fn a_child_process_does_not_keep_a_dropped_listeners_port() {
+    let _deadline = deadline(60);
+    let worker = shared(loopback());
+    let listener = worker.listen("127.0.0.1:0").unwrap();
+    let address = listener.local_addr();
+    let _child = Peer::start(&mut std::process::Command::new("cat"));
+    drop(listener);
+    assert_eq!(worker.listen(address).unwrap().local_addr(), address);
+}
+
+#[test]
 fn a_client_that_speaks_after_its_listener_is_gone_is_rejected() {
     let _deadline = deadline(60);
     let (server, client) = (shared(loopback()), shared(loopback()));

@@ -36,7 +36,10 @@ pub(crate) unsafe fn close(
         if let Some(socket) =
             socket.filter(|&fd| sys::ucs_async_remove_handler(fd, 1) == sys::UCS_OK)
         {
-            if has_unknown_client(core, address) {
+            let must_stay = has_unknown_client(core, address);
+            // A child process may have inherited the socket, and would keep the port taken.
+            libc::shutdown(socket, libc::SHUT_RDWR);
+            if must_stay {
                 libc::close(socket);
                 return false;
             }
