@@ -13,6 +13,7 @@ use super::{Endpoint, RawSocketAddr, control, resolve};
 use crate::context::ErrorMode;
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::shortage::require_descriptors;
+use crate::process::sockets::guarded;
 use crate::request::{Operation, Request, opaque_debug};
 use crate::worker::Worker;
 use crate::worker::address::Address;
@@ -59,7 +60,7 @@ impl<M: Threading> Worker<M> {
                 ..Default::default()
             };
             // SAFETY: the parameters point into `raw`.
-            let state = unsafe { create(&core, params, Some(address), true) }?;
+            let state = guarded(|| unsafe { create(&core, params, Some(address), true) })?;
             // An id of the user's own takes the place of the one that invites the server's hello.
             let kind = match (core.profile.stock_peers, core.client_id) {
                 (true, _) => PeerKind::Plain,

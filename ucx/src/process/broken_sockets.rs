@@ -1,24 +1,19 @@
 //! Keeps failures of UCX's sockets away from the places where UCX cannot bear them.
 //!
-//! No setting or callback reaches those, so UCX's `send`, `sendmsg` and `accept` go through here.
-//!
 //! | Failure | UCX would | So it reads as |
 //! |---|---|---|
 //! | Answering a put, get or atomic of a peer that has gone | Call `abort` | A full buffer, once. UCX queues the answer, and handles the failure when it retries |
 //! | Greeting a peer that has just gone | Free the lane and go on using it | Success. UCX handles the failure when it reads |
 //! | Accepting a lane, for lack of descriptors | Stop listening for good | No caller yet. UCX tries again |
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::{mem, ptr};
 
-use ucx_sys as sys;
-
-use super::imports::Object;
-use super::log;
+use super::sockets::{is_guarded, is_ucxs_thread};
+use super::{log, stale_events};
 
 /// Failures that say nothing of the socket.
 const PASSING: [c_int; 3] = [libc::EAGAIN, libc::EINTR, libc::EFAULT];
@@ -32,37 +27,12 @@ const MOST_POSTPONED: usize = 1 << 16;
 /// The inodes of the sockets whose next failure counts.
 static POSTPONED: Mutex<BTreeSet<libc::ino_t>> = Mutex::new(BTreeSet::new());
 
-thread_local! {
-    /// A static UCX shares these functions with the rest of the program, which must see no change.
-    static IS_IN_PROGRESS: Cell<bool> = const { Cell::new(false) };
-}
-
-pub(super) fn install() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        let libucs = Object::containing(sys::ucs_status_string as *const () as usize);
-        // SAFETY: this crate links UCX, so it stays loaded. Each has the C function's signature.
-        let redirect = |libucs: Object| unsafe {
-            libucs.redirect(c"send", send as *const () as usize)
-                && libucs.redirect(c"sendmsg", sendmsg as *const () as usize)
-                && libucs.redirect(c"accept", accept as *const () as usize)
-        };
-        if !libucs.is_some_and(redirect) {
-            log::warn(c"cannot guard UCX's sockets: a peer that dies during RMA over TCP can end this process");
-        }
-    });
-}
-
-/// Runs a call of UCX's progress.
-#[inline(always)]
-pub(crate) fn guarded<T>(progress: impl FnOnce() -> T) -> T {
-    IS_IN_PROGRESS.set(true);
-    let result = progress();
-    IS_IN_PROGRESS.set(false);
-    result
-}
-
-unsafe extern "C" fn send(fd: c_int, data: *const c_void, len: usize, flags: c_int) -> isize {
+pub(super) unsafe extern "C" fn send(
+    fd: c_int,
+    data: *const c_void,
+    len: usize,
+    flags: c_int,
+) -> isize {
     // SAFETY: with no address this is `send`, whose contract the caller keeps. `errno` is this thread's.
     unsafe {
         let sent = libc::sendto(fd, data, len, flags, ptr::null(), 0);
@@ -78,7 +48,11 @@ unsafe extern "C" fn send(fd: c_int, data: *const c_void, len: usize, flags: c_i
 }
 
 /// While UCX replays what it has queued, a failure here would make the next answer fail.
-unsafe extern "C" fn sendmsg(fd: c_int, message: *const libc::msghdr, flags: c_int) -> isize {
+pub(super) unsafe extern "C" fn sendmsg(
+    fd: c_int,
+    message: *const libc::msghdr,
+    flags: c_int,
+) -> isize {
     // SAFETY: this is `sendmsg`, whose contract the caller keeps. `errno` is this thread's.
     unsafe {
         let sent = libc::syscall(libc::SYS_sendmsg, fd, message, flags) as isize;
@@ -95,12 +69,12 @@ fn postpone_in_progress(fd: c_int) {
     // SAFETY: `errno` is this thread's.
     unsafe {
         let cause = *libc::__errno_location();
-        let is_postponed = IS_IN_PROGRESS.get() && postpone(fd);
+        let is_postponed = is_guarded() && postpone(fd);
         *libc::__errno_location() = if is_postponed { libc::EAGAIN } else { cause };
     }
 }
 
-unsafe extern "C" fn accept(
+pub(super) unsafe extern "C" fn accept(
     fd: c_int,
     from: *mut libc::sockaddr,
     len: *mut libc::socklen_t,
@@ -110,9 +84,13 @@ unsafe extern "C" fn accept(
     // SAFETY: with no flags this is `accept`, whose contract the caller keeps. `errno` is this thread's.
     unsafe {
         let (accepted, errno) = (libc::accept4(fd, from, len, 0), libc::__errno_location());
+        if !is_guarded() && !is_ucxs_thread() {
+            return accepted;
+        }
         if accepted >= 0 {
             HAS_WARNED.store(false, Relaxed);
-        } else if SHORTAGES.contains(&*errno) && (IS_IN_PROGRESS.get() || is_ucxs_thread()) {
+            return stale_events::renumber(accepted);
+        } else if SHORTAGES.contains(&*errno) {
             if !HAS_WARNED.swap(true, Relaxed) {
                 log::warn(c"a peer waits to connect, but the process is out of file descriptors or memory");
             }
@@ -120,13 +98,6 @@ unsafe extern "C" fn accept(
         }
         accepted
     }
-}
-
-fn is_ucxs_thread() -> bool {
-    let mut name = [0u8; 16];
-    // SAFETY: a thread's name has at most 16 bytes.
-    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
-    name.starts_with(b"async\0")
 }
 
 /// Whether this is the socket's first failure.
@@ -151,6 +122,7 @@ mod tests {
     use std::os::unix::net::UnixStream;
 
     use super::*;
+    use crate::process::sockets::guarded;
 
     #[test]
     fn only_ucxs_own_failures_are_hidden() {

@@ -1,6 +1,6 @@
-//! What concerns the whole process: the loaded library, its log, signals and forks.
+//! What concerns the whole process: the loaded library, its log, sockets, signals and forks.
 
-pub(crate) mod broken_sockets;
+mod broken_sockets;
 pub(crate) mod fork;
 mod imports;
 pub(crate) mod library;
@@ -8,6 +8,8 @@ pub(crate) mod log;
 pub(crate) mod origin;
 pub(crate) mod shortage;
 mod signals;
+pub(crate) mod sockets;
+mod stale_events;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
@@ -19,7 +21,7 @@ pub(crate) fn initialize() -> Result<()> {
     signals::finish();
     library::check_version()?;
     log::install();
-    broken_sockets::install();
+    sockets::install();
     static ONCE: Once = Once::new();
     // SAFETY: this runs once, before this crate makes a worker.
     ONCE.call_once(|| unsafe { ucx_sys::ucx_sys_make_atomics_abortable() });

@@ -25,7 +25,7 @@ use super::wait_list::WaitList;
 use crate::context::{ErrorMode, Profile};
 use crate::error::Result;
 use crate::process::library::older_than;
-use crate::process::{broken_sockets, log};
+use crate::process::{log, sockets};
 
 /// How long destroying a worker waits for what UCX cannot stop.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -236,7 +236,7 @@ impl Core {
     pub(crate) fn progress_ucx(&self) -> bool {
         // SAFETY: the worker is alive, and no callback gets here, so this does not nest.
         let found_work =
-            broken_sockets::guarded(|| unsafe { sys::ucp_worker_progress(self.handle()) }) != 0;
+            sockets::guarded(|| unsafe { sys::ucp_worker_progress(self.handle()) }) != 0;
         if found_work {
             self.events.set(self.events.get() + 1);
             self.event_waiters.wake_all(self);
@@ -251,7 +251,7 @@ impl Core {
     /// Runs a call in which UCX makes progress by itself, if it has a fence to keep.
     #[inline(always)]
     pub(crate) fn perhaps_fencing<T>(&self, call: impl FnOnce() -> T) -> T {
-        if self.has_fenced.get() { broken_sockets::guarded(call) } else { call() }
+        if self.has_fenced.get() { sockets::guarded(call) } else { call() }
     }
 
     /// One step of a spin loop. Timers are left to [`turn`](Self::turn), as the clock costs as
