@@ -47,6 +47,7 @@ impl Progress {
 
 /// Whether a transfer has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum XferStatus {
     /// All data has arrived, and any notification is on its way.
     Success,
