@@ -35,8 +35,7 @@ impl Client {
 /// Runs `test` in a process of its own, which `launcher` starts, against a server in this one.
 fn with_server(launcher: &[&str], test: impl FnOnce(&mut Client)) {
     let _deadline = deadline(170);
-    // Over shared memory, UCX's keepalive takes a peer for dead while no descriptor at all is free.
-    let context = loopback().keepalive(Duration::from_secs(600)).build().unwrap();
+    let context = loopback().build().unwrap();
     let worker = context.shared_worker().unwrap();
     if let Some((_, mut channel)) = role() {
         let socket_address = String::from_utf8(channel.recv()).unwrap();
@@ -218,6 +217,18 @@ fn a_caller_waits_until_there_are_descriptors_again() {
         client.assert_connected();
         drop(shortage);
         assert_eq!(call.wait_timeout(SOON).unwrap().unwrap().buffer, b"call");
+    });
+}
+
+#[test]
+fn keepalives_go_on_while_no_descriptor_is_free() {
+    with_server(&["env"], |client| {
+        let _shortage = leave_descriptors(0);
+        for _ in 0..2 {
+            // Longer than the keepalive's interval.
+            std::thread::sleep(Duration::from_millis(2500));
+            client.assert_connected();
+        }
     });
 }
 

@@ -8,11 +8,11 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
+use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
-use std::{mem, ptr};
 
-use super::sockets::{is_guarded, is_ucxs_thread};
+use super::guards::{ORIGINAL, is_guarded, is_ucxs_thread};
 use super::{log, stale_events};
 
 /// Failures that say nothing of the socket.
@@ -33,9 +33,9 @@ pub(super) unsafe extern "C" fn send(
     len: usize,
     flags: c_int,
 ) -> isize {
-    // SAFETY: with no address this is `send`, whose contract the caller keeps. `errno` is this thread's.
+    // SAFETY: this is `send`, whose contract the caller keeps. `errno` is this thread's.
     unsafe {
-        let sent = libc::sendto(fd, data, len, flags, ptr::null(), 0);
+        let sent = (ORIGINAL.send)(fd, data, len, flags);
         if sent >= 0 || PASSING.contains(&*libc::__errno_location()) {
             return sent;
         }
@@ -55,7 +55,7 @@ pub(super) unsafe extern "C" fn sendmsg(
 ) -> isize {
     // SAFETY: this is `sendmsg`, whose contract the caller keeps. `errno` is this thread's.
     unsafe {
-        let sent = libc::syscall(libc::SYS_sendmsg, fd, message, flags) as isize;
+        let sent = (ORIGINAL.sendmsg)(fd, message, flags);
         if sent < 0 && !PASSING.contains(&*libc::__errno_location()) {
             postpone_in_progress(fd);
         }
@@ -81,9 +81,9 @@ pub(super) unsafe extern "C" fn accept(
 ) -> c_int {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
     const SHORTAGES: [c_int; 4] = [libc::EMFILE, libc::ENFILE, libc::ENOBUFS, libc::ENOMEM];
-    // SAFETY: with no flags this is `accept`, whose contract the caller keeps. `errno` is this thread's.
+    // SAFETY: this is `accept`, whose contract the caller keeps. `errno` is this thread's.
     unsafe {
-        let (accepted, errno) = (libc::accept4(fd, from, len, 0), libc::__errno_location());
+        let (accepted, errno) = ((ORIGINAL.accept)(fd, from, len), libc::__errno_location());
         if !is_guarded() && !is_ucxs_thread() {
             return accepted;
         }
@@ -122,7 +122,7 @@ mod tests {
     use std::os::unix::net::UnixStream;
 
     use super::*;
-    use crate::process::sockets::guarded;
+    use crate::process::guards::guarded;
 
     #[test]
     fn only_ucxs_own_failures_are_hidden() {

@@ -2,13 +2,14 @@
 
 mod broken_sockets;
 pub(crate) mod fork;
+pub(crate) mod guards;
 mod imports;
 pub(crate) mod library;
 pub(crate) mod log;
 pub(crate) mod origin;
 pub(crate) mod shortage;
 mod signals;
-pub(crate) mod sockets;
+mod spare_descriptor;
 mod stale_events;
 
 use std::panic::{self, AssertUnwindSafe};
@@ -21,7 +22,7 @@ pub(crate) fn initialize() -> Result<()> {
     signals::finish();
     library::check_version()?;
     log::install();
-    sockets::install();
+    guards::install();
     static ONCE: Once = Once::new();
     // SAFETY: this runs once, before this crate makes a worker.
     ONCE.call_once(|| unsafe { ucx_sys::ucx_sys_make_atomics_abortable() });

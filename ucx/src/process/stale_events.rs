@@ -8,10 +8,10 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::slice;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{ptr, slice};
 
-use super::sockets::{is_guarded, is_ucxs_thread};
+use super::guards::{ORIGINAL, is_guarded, is_ucxs_thread};
 
 /// The numbers in the events that UCX's thread is dispatching.
 static TAKEN: Mutex<Vec<c_int>> = Mutex::new(Vec::new());
@@ -48,8 +48,8 @@ pub(super) unsafe extern "C" fn epoll_wait(
     most: c_int,
     timeout: c_int,
 ) -> c_int {
-    // SAFETY: with no signal mask this is `epoll_wait`, whose contract the caller keeps.
-    let wait = |timeout| unsafe { libc::epoll_pwait(epoll, events, most, timeout, ptr::null()) };
+    // SAFETY: this is `epoll_wait`, whose contract the caller keeps.
+    let wait = |timeout| unsafe { (ORIGINAL.epoll_wait)(epoll, events, most, timeout) };
     if !is_dispatcher() {
         return wait(timeout);
     }
@@ -70,7 +70,7 @@ pub(super) unsafe extern "C" fn epoll_wait(
 
 pub(super) unsafe extern "C" fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int {
     // SAFETY: no memory is involved.
-    let fd = unsafe { libc::syscall(libc::SYS_socket, domain, kind, protocol) } as c_int;
+    let fd = unsafe { (ORIGINAL.socket)(domain, kind, protocol) };
     // SAFETY: the socket is new, so nothing else knows its number.
     if fd >= 0 && is_guarded() { unsafe { renumber(fd) } } else { fd }
 }

@@ -25,7 +25,7 @@ use super::wait_list::WaitList;
 use crate::context::{ErrorMode, Profile};
 use crate::error::Result;
 use crate::process::library::older_than;
-use crate::process::{log, sockets};
+use crate::process::{guards, log};
 
 /// How long destroying a worker waits for what UCX cannot stop.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -236,7 +236,7 @@ impl Core {
     pub(crate) fn progress_ucx(&self) -> bool {
         // SAFETY: the worker is alive, and no callback gets here, so this does not nest.
         let found_work =
-            sockets::guarded(|| unsafe { sys::ucp_worker_progress(self.handle()) }) != 0;
+            guards::guarded(|| unsafe { sys::ucp_worker_progress(self.handle()) }) != 0;
         if found_work {
             self.events.set(self.events.get() + 1);
             self.event_waiters.wake_all(self);
@@ -251,7 +251,7 @@ impl Core {
     /// Runs a call in which UCX makes progress by itself, if it has a fence to keep.
     #[inline(always)]
     pub(crate) fn perhaps_fencing<T>(&self, call: impl FnOnce() -> T) -> T {
-        if self.has_fenced.get() { sockets::guarded(call) } else { call() }
+        if self.has_fenced.get() { guards::guarded(call) } else { call() }
     }
 
     /// One step of a spin loop. Timers are left to [`turn`](Self::turn), as the clock costs as
@@ -300,33 +300,14 @@ impl Core {
     ///
     /// Returns whether it was destroyed. If not, its context must be leaked with it.
     pub(super) fn shut_down(&self) -> bool {
-        let finish_ready_work = || {
-            self.settle();
-            for _ in 0..64 {
-                if !self.step() {
-                    break;
-                }
-            }
-        };
-        finish_ready_work();
+        self.finish_ready_work();
         self.for_each_extension(|extension| extension.shut_down(self));
-        finish_ready_work();
-
+        self.finish_ready_work();
         // UCX 1.13 asserts that it owes no answer to a peer's handshake, and tells nobody if it does.
-        let (start, mut last_event) = (Instant::now(), Instant::now());
-        while older_than(14) && last_event.elapsed() < HANDSHAKE_LULL && start.elapsed() < PATIENCE
-        {
-            thread::sleep(NAP);
-            if self.step() {
-                last_event = Instant::now();
-            }
-        }
+        self.linger(|quiet_for| older_than(14) && quiet_for < HANDSHAKE_LULL);
         // UCX neither stops nor waits for a GPU's copies. They need no peer, so they end soon.
-        let deadline = Instant::now() + PATIENCE;
-        while self.has_used_gpu.get() && self.slots.has_parked() && Instant::now() < deadline {
-            thread::sleep(NAP);
-            finish_ready_work();
-        }
+        self.linger(|_| self.has_used_gpu.get() && self.slots.has_parked());
+
         // The cache ends an aborted send when others have let go of its pages, and then tells the worker.
         let is_peer_mode = self.profile.error_mode == ErrorMode::Peer;
         let is_needed =
@@ -350,5 +331,22 @@ impl Core {
         self.needs_attention.set(true);
         self.sleep.stop(self);
         !is_needed
+    }
+
+    /// Returns whether there was any.
+    fn finish_ready_work(&self) -> bool {
+        self.settle();
+        (0..64).take_while(|_| self.step()).count() > 0
+    }
+
+    /// Goes on working for a while, as long as `must_stay`, which is told the time since the last work.
+    fn linger(&self, must_stay: impl Fn(Duration) -> bool) {
+        let (start, mut last_work) = (Instant::now(), Instant::now());
+        while must_stay(last_work.elapsed()) && start.elapsed() < PATIENCE {
+            thread::sleep(NAP);
+            if self.finish_ready_work() {
+                last_work = Instant::now();
+            }
+        }
     }
 }

@@ -1,0 +1,56 @@
+//! Keeps connections over shared memory alive in a process that has no descriptor left.
+//!
+//! UCX's keepalive reads the peer's `/proc/PID/stat`, and takes any failure for its death. So one
+//! descriptor is kept in reserve, and closed for as long as that takes.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::fs::File;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{io, thread};
+
+use super::guards::{ORIGINAL, is_guarded, owe_spare};
+
+/// Another worker's keepalive may have the spare just now.
+const ATTEMPTS: usize = 100;
+const PAUSE: Duration = Duration::from_micros(200);
+
+static SPARE: Mutex<Option<File>> = Mutex::new(None);
+
+fn spare() -> MutexGuard<'static, Option<File>> {
+    SPARE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Makes the spare, unless there is one or another thread has taken its place.
+#[cold]
+pub(super) fn keep() {
+    let mut spare = spare();
+    *spare = spare.take().or_else(|| File::open("/").ok());
+}
+
+pub(super) unsafe extern "C" fn open(
+    path: *const c_char,
+    flags: c_int,
+    mode: libc::mode_t,
+) -> c_int {
+    // SAFETY: this is `open`, whose contract the caller keeps.
+    let attempt = || unsafe { (ORIGINAL.open)(path, flags, mode) };
+    // SAFETY: UCX passes a C string.
+    if !is_guarded() || !is_process_status(unsafe { CStr::from_ptr(path) }.to_bytes()) {
+        return attempt();
+    }
+    owe_spare();
+    for _ in 0..ATTEMPTS {
+        let fd = attempt();
+        if fd >= 0 || io::Error::last_os_error().raw_os_error() != Some(libc::EMFILE) {
+            return fd;
+        }
+        let lent = spare().take();
+        lent.map_or_else(|| thread::sleep(PAUSE), drop);
+    }
+    attempt()
+}
+
+fn is_process_status(path: &[u8]) -> bool {
+    path.starts_with(b"/proc/") && path.ends_with(b"/stat")
+}
