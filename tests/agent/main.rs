@@ -10,6 +10,7 @@ mod faults;
 mod fixtures;
 mod gpu;
 mod hosts;
+mod lost_replies;
 mod metadata;
 mod nixl;
 mod notifications;
