@@ -27,10 +27,10 @@ struct Arguments {
     #[arg(long)]
     json: bool,
     /// How often each case starts new processes, whose memory lands differently.
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
     launches: u16,
     /// How often each launch alternates between ours and the baseline.
-    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// Cargo passes this.
     #[arg(long, hide = true)]

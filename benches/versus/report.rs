@@ -61,13 +61,19 @@ pub fn print_heading() {
 
 fn print_cells([case, ours, baseline, perftest, unit, ratio, target, met, notes]: [String; 9]) {
     println!(
-        "{case:48}{ours:>12}{baseline:>13}{perftest:>9} {unit:6}{ratio:>7} {target:8}{met:4} {notes}"
+        "{case:48}{ours:>12}{baseline:>13}{perftest:>9} {unit:6}{ratio:>12} {target:8}{met:4} {notes}"
     );
 }
 
 impl Outcome<'_> {
+    /// Each of our rounds over the baseline's next to it, so that the machine's shifts cancel out.
+    fn ratios(&self) -> Samples {
+        let rounds = self.ours.values.iter().zip(&self.baseline.values);
+        Samples { values: rounds.map(|(ours, theirs)| ours / theirs).collect(), ..Samples::default() }
+    }
+
     fn ratio(&self) -> f64 {
-        self.ours.median() / self.baseline.median()
+        self.ratios().median()
     }
 
     fn added(&self) -> f64 {
@@ -94,7 +100,7 @@ impl Outcome<'_> {
             self.case.unit.name().to_owned(),
             match self.case.target {
                 Target::AddsAtMost(_) => format!("{:+.0}", self.added()),
-                _ => format!("{:.3}", self.ratio()),
+                _ => format!("{:.3} ±{:2.0}%", self.ratio(), 100.0 * self.ratios().spread()),
             },
             target.unwrap_or_default(),
             met.map_or("", |met| if met { "yes" } else { "NO" }).to_owned(),
@@ -116,7 +122,7 @@ impl Outcome<'_> {
             "met": met,
             "unit": self.case.unit.name(),
             "against": self.case.baseline_name,
-            "spread": [self.ours.spread(), self.baseline.spread()],
+            "spread": [self.ours.spread(), self.baseline.spread(), self.ratios().spread()],
             "transports": [self.ours.transport, self.baseline.transport],
             "perftest": self.perftest,
         });

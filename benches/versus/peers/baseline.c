@@ -347,6 +347,12 @@ static void *join(const ucp_address_t *address, size_t address_length)
     return attributes.address;
 }
 
+/* Some processors copy several times faster between addresses that are aligned alike. */
+static unsigned char *page_aligned(size_t length)
+{
+    return memset(aligned_alloc(4096, (length + 4095) / 4096 * 4096), 0, length);
+}
+
 static double now(void)
 {
     struct timespec time;
@@ -370,11 +376,11 @@ int main(int argc, char **argv)
         return 0;
     }
 
-    source = malloc(size);
+    source = page_aligned(size);
     for (size_t index = 0; index < size; index++)
         source[index] = index % 251;
     for (int index = 0; index < LARGE_WINDOW; index++)
-        sinks[index] = calloc(size, 1);
+        sinks[index] = page_aligned(size);
     void *region = join(address, address_length);
     if (!strcmp(operation, "get"))
         memcpy(region, source, size);

@@ -3,7 +3,7 @@
 use std::array;
 use std::sync::Arc;
 
-use ucx::{Address, Context, Descriptor, Endpoint, Inbox, RemoteRegion, Threading, Worker};
+use ucx::{Address, Context, Descriptor, Endpoint, Inbox, RemoteRegion, Slice, Threading, Worker};
 
 use super::{Harness, Result, Task, counting, timed};
 
@@ -31,9 +31,10 @@ pub fn serve<M: Threading>(
     let context = Context::new()?;
     let worker = make_worker(&context)?;
     let region = context.expose(size)?;
-    let source = Arc::new(counting(size));
+    let expected = counting(size);
+    let source = Arc::new(page_aligned(&expected)?);
     if operation == "get" {
-        region.write(0, &source)?;
+        region.write(0, &expected)?;
     }
     let hello = serde_json::to_vec(&(worker.address()?, region.descriptor()))?;
     let (mut harness, theirs) = Harness::exchange(&hello);
@@ -44,7 +45,7 @@ pub fn serve<M: Threading>(
     side.meet()?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut sinks: [Vec<u8>; LARGE_WINDOW] = array::from_fn(|_| vec![0; size]);
+    let mut sinks = array::from_fn(|_| page_aligned(&vec![0; size]).ok());
     let mut last_word = 0;
     harness.obey(side.peer.transports()?[0].name(), |count| {
         last_word = count;
@@ -91,23 +92,31 @@ pub fn serve<M: Threading>(
         })
     })?;
     harness.finish(match (operation, is_initiator) {
-        ("tag", false) | ("get", true) => sinks.iter().all(|sink| *sink == *source),
-        ("put", false) => region.read_vec(0, size)? == *source,
+        ("tag", false) | ("get", true) => sinks.iter().all(|sink| sink.as_ref().is_some_and(|sink| sink.as_ref() == expected)),
+        ("put", false) => region.read_vec(0, size)? == expected,
         ("put_rate", false) => region.read_vec(0, 8)? == last_word.to_ne_bytes(),
         // The loops check each word as it comes.
         _ => true,
     })
 }
 
+/// A copy of `bytes` that starts on a page, as the C side's buffers do.
+fn page_aligned(bytes: &[u8]) -> Result<Slice<Vec<u8>>> {
+    let mut room = vec![0; bytes.len() + 4096];
+    let start = room.as_ptr().align_offset(4096);
+    room[start..][..bytes.len()].copy_from_slice(bytes);
+    Ok(Slice::new(room, start..start + bytes.len())?)
+}
+
 /// Runs `count` operations, of which a window's worth are under way at a time.
 fn overlap<R>(count: u64, start: impl Fn() -> R, end: impl Fn(R) -> Result) -> Result {
-    refill(count, &mut [(); LARGE_WINDOW], |()| start(), end)
+    refill(count, &mut [Some(()); LARGE_WINDOW], |()| start(), end)
 }
 
 /// As [`overlap`], where each operation borrows one of `buffers`.
-fn refill<B: Default, R>(
+fn refill<B, R>(
     count: u64,
-    buffers: &mut [B; LARGE_WINDOW],
+    buffers: &mut [Option<B>; LARGE_WINDOW],
     start: impl Fn(B) -> R,
     end: impl Fn(R) -> Result<B>,
 ) -> Result {
@@ -115,10 +124,10 @@ fn refill<B: Default, R>(
     for index in 0..count as usize + LARGE_WINDOW {
         let place = index % LARGE_WINDOW;
         if let Some(request) = pending[place].take() {
-            buffers[place] = end(request)?;
+            buffers[place] = Some(end(request)?);
         }
         if index < count as usize {
-            pending[place] = Some(start(std::mem::take(&mut buffers[place])));
+            pending[place] = Some(start(buffers[place].take().ok_or("no buffer")?));
         }
     }
     Ok(())

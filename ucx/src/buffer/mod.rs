@@ -135,6 +135,7 @@ impl fmt::Debug for Registration {
 /// ```
 /// # use ucx::Slice;
 /// let middle = Slice::new(vec![1, 2, 3, 4], 1..3)?;
+/// assert_eq!(middle.as_ref(), [2, 3]);
 /// assert_eq!(middle.range(), 1..3);
 /// assert_eq!(middle.into_inner(), [1, 2, 3, 4]);
 /// # Ok::<(), ucx::Error>(())
@@ -177,8 +178,14 @@ impl<B: Buffer> Slice<B> {
     }
 }
 
+impl<B: Buffer + AsRef<[u8]>> AsRef<[u8]> for Slice<B> {
+    fn as_ref(&self) -> &[u8] {
+        &self.buffer.as_ref()[self.range()]
+    }
+}
+
 // SAFETY: `new` checked the range against contents that stay in place, since the inner buffer is
-// only reached through the two traits, and never told a new length.
+// changed only through `BufferMut`, and never told a new length.
 unsafe impl<B: Buffer> Buffer for Slice<B> {
     #[inline]
     fn contents(&self) -> *const [u8] {
