@@ -69,7 +69,10 @@ impl Outcome<'_> {
     /// Each of our rounds over the baseline's next to it, so that the machine's shifts cancel out.
     fn ratios(&self) -> Samples {
         let rounds = self.ours.values.iter().zip(&self.baseline.values);
-        Samples { values: rounds.map(|(ours, theirs)| ours / theirs).collect(), ..Samples::default() }
+        Samples {
+            values: rounds.map(|(ours, theirs)| ours / theirs).collect(),
+            ..Samples::default()
+        }
     }
 
     fn ratio(&self) -> f64 {

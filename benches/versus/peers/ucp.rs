@@ -92,7 +92,9 @@ pub fn serve<M: Threading>(
         })
     })?;
     harness.finish(match (operation, is_initiator) {
-        ("tag", false) | ("get", true) => sinks.iter().all(|sink| sink.as_ref().is_some_and(|sink| sink.as_ref() == expected)),
+        ("tag", false) | ("get", true) => {
+            sinks.iter().all(|sink| sink.as_ref().is_some_and(|sink| sink.as_ref() == expected))
+        }
         ("put", false) => region.read_vec(0, size)? == expected,
         ("put_rate", false) => region.read_vec(0, 8)? == last_word.to_ne_bytes(),
         // The loops check each word as it comes.
