@@ -207,28 +207,22 @@ fn a_listener_short_of_descriptors_says_so_and_goes_on() {
 }
 
 #[test]
-fn a_caller_waits_until_there_are_descriptors_again() {
+fn with_no_descriptor_free_keepalives_go_on_and_a_caller_waits() {
     with_server(&["env"], |client| {
-        let worker = loopback().transports("tcp").build().unwrap().shared_worker().unwrap();
-        let address = worker.address().unwrap().to_bytes();
+        // UCX keeps trying to accept this worker's caller, and must not take the keepalive's spare.
+        let called = loopback().transports("tcp").build().unwrap().shared_worker().unwrap();
+        let address = called.address().unwrap().to_bytes();
         let shortage = leave_descriptors(0);
         client.test.send(&address);
-        let call = worker.tag_recv_vec(CALL).wait_timeout(3 * MOMENT).unwrap_err().into_request();
-        client.assert_connected();
-        drop(shortage);
-        assert_eq!(call.wait_timeout(SOON).unwrap().unwrap().buffer, b"call");
-    });
-}
-
-#[test]
-fn keepalives_go_on_while_no_descriptor_is_free() {
-    with_server(&["env"], |client| {
-        let _shortage = leave_descriptors(0);
-        for _ in 0..2 {
+        let mut call = called.tag_recv_vec(CALL);
+        for _ in 0..3 {
             // Longer than the keepalive's interval.
             std::thread::sleep(Duration::from_millis(2500));
             client.assert_connected();
         }
+        assert!(!call.is_finished());
+        drop(shortage);
+        assert_eq!(call.wait_timeout(SOON).unwrap().unwrap().buffer, b"call");
     });
 }
 

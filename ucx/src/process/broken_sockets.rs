@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use super::guards::{ORIGINAL, is_guarded, is_ucxs_thread};
-use super::{log, stale_events};
+use super::{log, spare_descriptor, stale_events};
 
 /// Failures that say nothing of the socket.
 const PASSING: [c_int; 3] = [libc::EAGAIN, libc::EINTR, libc::EFAULT];
@@ -83,10 +83,11 @@ pub(super) unsafe extern "C" fn accept(
     const SHORTAGES: [c_int; 4] = [libc::EMFILE, libc::ENFILE, libc::ENOBUFS, libc::ENOMEM];
     // SAFETY: this is `accept`, whose contract the caller keeps. `errno` is this thread's.
     unsafe {
-        let (accepted, errno) = ((ORIGINAL.accept)(fd, from, len), libc::__errno_location());
+        let accept = || (ORIGINAL.accept)(fd, from, len);
         if !is_guarded() && !is_ucxs_thread() {
-            return accepted;
+            return accept();
         }
+        let (accepted, errno) = (spare_descriptor::beside(accept), libc::__errno_location());
         if accepted >= 0 {
             HAS_WARNED.store(false, Relaxed);
             return stale_events::renumber(accepted);

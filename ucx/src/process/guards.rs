@@ -10,6 +10,7 @@ use std::sync::{LazyLock, Once};
 use ucx_sys as sys;
 
 use super::imports::Object;
+use super::library::is_in_library;
 use super::{broken_sockets, log, spare_descriptor, stale_events};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +35,7 @@ macro_rules! guards {
 
         // SAFETY: these are libc's signatures. `open` takes its optional mode as a fixed argument would go.
         pub(super) static ORIGINAL: LazyLock<Originals> = LazyLock::new(|| unsafe {
-            Originals { $($name: next(c_name(concat!(stringify!($name), "\0")), libc::$name as *const ()),)* }
+            Originals { $($name: original(c_name(concat!(stringify!($name), "\0")), libc::$name as *const ()),)* }
         });
 
         fn replacements() -> impl Iterator<Item = (&'static CStr, usize)> {
@@ -57,15 +58,17 @@ fn c_name(name: &'static str) -> &'static CStr {
     CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default()
 }
 
-/// The function `name` of the libraries after this one. A static program has only `linked`.
+/// The function `name` that UCX would call. A static program has only `linked`.
 ///
 /// # Safety
 ///
 /// `F` must be the type of a pointer to that function.
-unsafe fn next<F>(name: &CStr, linked: *const ()) -> F {
+unsafe fn original<F>(name: &CStr, linked: *const ()) -> F {
+    // A program's own symbol can be a stub that leads back here. Preloads come before a library.
+    let scope = if is_in_library() { libc::RTLD_DEFAULT } else { libc::RTLD_NEXT };
     // SAFETY: the name is a C string, and the type is the caller's promise.
     unsafe {
-        let found = libc::dlsym(libc::RTLD_NEXT, name.as_ptr()).cast_const().cast::<()>();
+        let found = libc::dlsym(scope, name.as_ptr()).cast_const().cast::<()>();
         std::mem::transmute_copy(if found.is_null() { &linked } else { &found })
     }
 }

@@ -1,6 +1,6 @@
 //! Which UCX is loaded.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -71,6 +71,23 @@ pub(super) fn file_containing(code: *const ()) -> Option<PathBuf> {
         let mut info: libc::Dl_info = std::mem::zeroed();
         let found = libc::dladdr(code.cast(), &mut info) != 0 && !info.dli_fname.is_null();
         found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
+    }
+}
+
+/// Whether this crate is part of a shared library rather than of the program.
+pub(super) fn is_in_library() -> bool {
+    // SAFETY: this only reads the auxiliary vector.
+    let program = unsafe { libc::getauxval(libc::AT_PHDR) };
+    file_containing(program as *const ()) != file_containing(is_in_library as *const ())
+}
+
+/// UCX keeps pointers to this crate's code, and can outlive a library that its host unloads.
+pub(super) fn stay_loaded() {
+    let file = file_containing(stay_loaded as *const ()).filter(|_| is_in_library());
+    if let Some(Ok(name)) = file.map(|path| CString::new(path.as_os_str().as_bytes())) {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: the name is a C string, and nothing new is loaded.
+        unsafe { libc::dlopen(name.as_ptr(), flags) };
     }
 }
 

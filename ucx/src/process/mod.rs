@@ -24,8 +24,11 @@ pub(crate) fn initialize() -> Result<()> {
     log::install();
     guards::install();
     static ONCE: Once = Once::new();
-    // SAFETY: this runs once, before this crate makes a worker.
-    ONCE.call_once(|| unsafe { ucx_sys::ucx_sys_make_atomics_abortable() });
+    ONCE.call_once(|| {
+        library::stay_loaded();
+        // SAFETY: this runs once, before this crate makes a worker.
+        unsafe { ucx_sys::ucx_sys_make_atomics_abortable() }
+    });
     fork::watch()
 }
 

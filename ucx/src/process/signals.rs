@@ -6,7 +6,7 @@
 use std::ffi::CStr;
 use std::sync::Once;
 
-use super::library::file_containing;
+use super::library::{file_containing, is_in_library};
 
 #[used]
 #[unsafe(link_section = ".init_array.00200")]
@@ -58,12 +58,6 @@ fn restore_hangup() {
 fn restore(signal: i32) {
     // SAFETY: callers have seen UCX's handler installed, so its constructors have run.
     unsafe { ucx_sys::ucs_debug_disable_signal(signal) }
-}
-
-fn is_in_library() -> bool {
-    // SAFETY: this only reads the auxiliary vector.
-    let program = unsafe { libc::getauxval(libc::AT_PHDR) };
-    file_containing(program as *const ()) != file_containing(restore_signals as *const ())
 }
 
 /// UCX warns when asked to restore a signal that it does not handle.

@@ -4,7 +4,7 @@
 //! descriptor is kept in reserve, and closed for as long as that takes.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::fs::File;
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, thread};
@@ -15,17 +15,34 @@ use super::guards::{ORIGINAL, is_guarded, owe_spare};
 const ATTEMPTS: usize = 100;
 const PAUSE: Duration = Duration::from_micros(200);
 
-static SPARE: Mutex<Option<File>> = Mutex::new(None);
+static SPARE: Mutex<Option<OwnedFd>> = Mutex::new(None);
 
-fn spare() -> MutexGuard<'static, Option<File>> {
+fn spare() -> MutexGuard<'static, Option<OwnedFd>> {
     SPARE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Makes the spare, unless there is one or another thread has taken its place.
 #[cold]
 pub(super) fn keep() {
+    refill(&mut spare());
+}
+
+/// Returns whether there is a spare now.
+fn refill(spare: &mut Option<OwnedFd>) -> bool {
+    // SAFETY: no memory is involved, and nothing else owns a new descriptor.
+    let make = || unsafe {
+        let fd = libc::eventfd(0, libc::EFD_CLOEXEC);
+        (fd >= 0).then(|| OwnedFd::from_raw_fd(fd))
+    };
+    *spare = spare.take().or_else(make);
+    spare.is_some()
+}
+
+/// Runs a call that makes a descriptor without blocking, but never in the spare's place. If there
+/// is no room even for the spare, this fails with that `errno`.
+pub(super) fn beside(make: impl FnOnce() -> c_int) -> c_int {
     let mut spare = spare();
-    *spare = spare.take().or_else(|| File::open("/").ok());
+    if refill(&mut spare) { make() } else { -1 }
 }
 
 pub(super) unsafe extern "C" fn open(

@@ -5,6 +5,7 @@
 //! broken. A server then skips a step of its handshake, and calls through an unset pointer.
 //!
 //! So this notes which numbers that thread has events for, and gives UCX's new sockets others.
+//! UCX 1.13 also queues events past their socket's end, which this cannot see.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -13,8 +14,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::guards::{ORIGINAL, is_guarded, is_ucxs_thread};
 
-/// The numbers in the events that UCX's thread is dispatching.
-static TAKEN: Mutex<Vec<c_int>> = Mutex::new(Vec::new());
+/// The numbers in the events that are being dispatched, by thread, as others may have UCX's name.
+static TAKEN: Mutex<Vec<(libc::pthread_t, c_int)>> = Mutex::new(Vec::new());
 
 /// UCX names its thread only after starting it, so a thread's first answers are not final.
 const LOOKS_AT_THE_NAME: u8 = 16;
@@ -29,7 +30,7 @@ thread_local! {
     static CALLER: Cell<Caller> = const { Cell::new(Caller::Other { looks_left: LOOKS_AT_THE_NAME }) };
 }
 
-fn taken() -> MutexGuard<'static, Vec<c_int>> {
+fn taken() -> MutexGuard<'static, Vec<(libc::pthread_t, c_int)>> {
     TAKEN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -53,7 +54,9 @@ pub(super) unsafe extern "C" fn epoll_wait(
     if !is_dispatcher() {
         return wait(timeout);
     }
-    taken().clear();
+    // SAFETY: no memory is involved.
+    let this_thread = unsafe { libc::pthread_self() };
+    taken().retain(|&(thread, _)| thread != this_thread);
     // Taking events and noting them must be one step, so the sleep comes first and takes none.
     let mut readable = libc::pollfd { fd: epoll, events: libc::POLLIN, revents: 0 };
     // SAFETY: the call writes only to that one entry.
@@ -64,7 +67,7 @@ pub(super) unsafe extern "C" fn epoll_wait(
     let count = wait(0);
     // SAFETY: the kernel has written that many events.
     let events = unsafe { slice::from_raw_parts(events, count.max(0) as usize) };
-    taken.extend(events.iter().map(|event| event.u64 as c_int));
+    taken.extend(events.iter().map(|event| (this_thread, event.u64 as c_int)));
     count
 }
 
@@ -82,7 +85,7 @@ pub(super) unsafe extern "C" fn socket(domain: c_int, kind: c_int, protocol: c_i
 /// The caller must own `fd`, and use only the result from now on.
 pub(super) unsafe fn renumber(mut fd: c_int) -> c_int {
     let taken = taken();
-    while taken.contains(&fd) {
+    while taken.iter().any(|&(_, number)| number == fd) {
         // SAFETY: the descriptor is the caller's, who gets its duplicate instead.
         unsafe {
             let is_kept_on_exec = libc::fcntl(fd, libc::F_GETFD) & libc::FD_CLOEXEC == 0;
@@ -123,7 +126,7 @@ mod tests {
                 assert_ne!(moved, number);
 
                 assert_eq!(epoll_wait(epoll.as_raw_fd(), &mut event, 1, 0), 0);
-                assert!(!taken().contains(&number), "the next wait ends the dispatch");
+                assert!(taken().is_empty(), "the next wait ends the dispatch");
                 UnixStream::from_raw_fd(moved)
             };
             moved.write_all(b"same").unwrap();

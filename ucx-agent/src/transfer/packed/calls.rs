@@ -116,6 +116,9 @@ pub(super) fn move_batch<'a>(
                 return Ok(());
             }
             ended?;
+            if !job.is_wanted() {
+                return Ok(());
+            }
             call = Call::start(packing, job, &batch);
         }
     }
