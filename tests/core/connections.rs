@@ -237,3 +237,35 @@ fn a_client_that_speaks_after_its_listener_is_gone_is_rejected() {
     assert!(matches!(answer.unwrap_err().kind(), ErrorKind::Rejected | ErrorKind::Refused));
     assert!(successor.next_request().wait_timeout(MOMENT).is_err(), "it reached the next listener");
 }
+
+/// UCX would take the aborted socket for the new endpoint, and with it the half-read message.
+#[test]
+#[cfg_attr(not(ucx_1_20), ignore = "older UCX can abort when a peer goes in mid-message")]
+fn connecting_back_works_after_the_peer_has_aborted_in_mid_message() {
+    let _deadline = deadline(60);
+    let context = loopback().transports("tcp").set("TCP_SNDBUF", "100k").build().unwrap();
+    let [first, second] = [(); 2].map(|()| context.worker().unwrap());
+    let drive_until = |is_done: &mut dyn FnMut() -> bool| {
+        while !is_done() {
+            _ = (first.progress(), second.progress());
+        }
+    };
+    // The peer answers on the idle one's socket, so that the other's is next to be taken.
+    let [_idle, aborted] =
+        [(); 2].map(|()| first.connect_worker(&second.address().unwrap()).unwrap());
+    let (mut hello, _heard) = (aborted.tag_send_sync(2, "hello"), second.tag_recv(2, vec![0; 8]));
+    drive_until(&mut || hello.is_finished());
+    // The socket fills in the middle of a segment.
+    let eager = ucx::AmEnvelope::new(1).protocol(ucx::Protocol::Eager);
+    let (_inbox, _cut_short) =
+        (second.am_inbox(1).unwrap(), aborted.am_send(eager, vec![7; 8 << 20]));
+    while first.progress() {}
+    aborted.abort();
+    while first.progress() {}
+
+    let back = second.connect_worker(&first.address().unwrap()).unwrap();
+    let (_send, mut receive) = (back.tag_send(1, "back"), first.tag_recv_vec(1));
+    drive_until(&mut || receive.is_finished() || back.error().is_some());
+    assert!(back.error().is_none(), "{back:?}");
+    assert_eq!(receive.wait().unwrap().buffer, b"back");
+}

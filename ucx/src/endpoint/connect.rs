@@ -84,6 +84,8 @@ impl<M: Threading> Worker<M> {
         require_descriptors(DESCRIPTORS, "connecting to a worker")?;
         let core = self.lock();
         address.check_compatible(&core.profile)?;
+        // UCX would take over a dead socket whose end it has not read, with any half-read message.
+        core.finish_ready_work();
         let params = sys::ucp_ep_params_t {
             field_mask: sys::UCP_EP_PARAM_FIELD_REMOTE_ADDRESS.into(),
             address: address.as_raw().as_ptr().cast(),

@@ -333,8 +333,8 @@ impl Core {
         !is_needed
     }
 
-    /// Returns whether there was any.
-    fn finish_ready_work(&self) -> bool {
+    /// Does a bounded amount of the work that is ready. Returns whether there was any.
+    pub(crate) fn finish_ready_work(&self) -> bool {
         self.settle();
         (0..64).take_while(|_| self.step()).count() > 0
     }
