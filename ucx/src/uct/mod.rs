@@ -61,7 +61,7 @@
 //!   regions leaves `ucx_shm_posix_*` in `/dev/shm`. `sysv` leaves nothing. Nor does
 //!   `UCX_POSIX_USE_PROC_LINK=y`, but then a send to an interface that has closed can write to any
 //!   file that its process has opened since.
-//! * Nothing has run on RDMA hardware or a real GPU. Where a transport needs registered memory,
+//! * None of this has run on RDMA hardware or a real GPU. Where a transport needs registered memory,
 //!   each `zcopy` operation registers its buffer anew.
 //! * A domain that can neither allocate nor register the memory asked for cannot expose it. That
 //!   rules out `cuda_ipc`.
