@@ -293,9 +293,11 @@ impl EndpointState {
     fn release(self: &Rc<Self>) {
         // Without failure detection UCX cannot end pending operations, so they keep the endpoint.
         let can_end_operations = self.has_failure_detection() || self.closing.ucx_has_failed.get();
+        // So does the handshake's flush: a close could overtake it, and free the endpoint under it.
+        let is_shaking_hands = !self.was_open.get() && self.closing.steps.get() > 0;
         if self.phase.get() != Phase::Finished
             || self.closing.holds.get() > 0
-            || self.in_flight.get() > 0 && !can_end_operations
+            || (self.in_flight.get() > 0 || is_shaking_hands) && !can_end_operations
         {
             return;
         }
