@@ -93,8 +93,10 @@ fn from_io(error: std::io::Error) -> Error {
 }
 
 fn session(flow: &Flow, worker: &Worker, answers: &Inbox, number: u64) -> Result<()> {
-    let connect = async {
-        let server = worker.connect_timeout(flow.peer_address(), TIMEOUT).await?;
+    let server = worker.connect_timeout(flow.peer_address(), TIMEOUT).wait_timeout(PATIENCE);
+    let server = server.expect("connecting hangs")?;
+    let greet = async {
+        let server = server.clone();
         let (mut stream, mut len) = (server.stream()?, [0; 8]);
         stream.read_exact(&mut len).await.map_err(from_io)?;
         let mut greeting = vec![0; decode::<1>(&len)[0] as usize];
@@ -103,7 +105,10 @@ fn session(flow: &Flow, worker: &Worker, answers: &Inbox, number: u64) -> Result
         let remote = server.attach(&Descriptor::from_bytes(&greeting[8..])?)?;
         Ok::<_, Error>(Session { server, stream, tag, remote, place, answers })
     };
-    let mut session = worker.block_on_timeout(connect, PATIENCE).expect("connecting hangs")?;
+    let mut session = worker
+        .block_on_timeout(greet, PATIENCE)
+        .unwrap_or_else(|_| panic!("no greeting comes on {server:?}"))?;
+    drop(server);
     for _ in 0..fastrand::u8(..) {
         let (way, data) = (fastrand::u8(..4), pattern(fastrand::u64(..), size()));
         let echoed = worker.block_on_timeout(session.exchange(way, &data), PATIENCE);

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | Answering a put, get or atomic of a peer that has gone | Call `abort` | A full buffer, once. UCX queues the answer, and handles the failure when it retries |
 //! | Greeting a peer that has just gone | Free the lane and go on using it | Success. UCX handles the failure when it reads |
+//! | Connecting a lane to a peer that has gone | Free the lane at the socket's next event, with messages queued | The same failure, with no event after it. UCX fails the endpoint, and then frees the lane |
 //! | Accepting a lane, for lack of descriptors | Stop listening for good | No caller yet. UCX tries again |
 
 use std::collections::BTreeSet;
@@ -74,6 +75,30 @@ fn postpone_in_progress(fd: c_int) {
     }
 }
 
+pub(super) unsafe extern "C" fn connect(
+    fd: c_int,
+    to: *const libc::sockaddr,
+    len: libc::socklen_t,
+) -> c_int {
+    const UNDER_WAY: [c_int; 4] = [libc::EINPROGRESS, libc::EINTR, libc::EALREADY, libc::EISCONN];
+    // SAFETY: this is `connect`, whose contract the caller keeps. `errno` is this thread's. After a
+    // failure UCX only watches the descriptor and closes it, so it need not be a socket.
+    unsafe {
+        let (result, errno) = ((ORIGINAL.connect)(fd, to, len), libc::__errno_location());
+        let cause = *errno;
+        if result < 0 && !UNDER_WAY.contains(&cause) && (is_guarded() || is_ucxs_thread()) {
+            // A timer that is never set never has an event.
+            let silent = libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC);
+            if silent >= 0 {
+                libc::dup3(silent, fd, libc::O_CLOEXEC);
+                libc::close(silent);
+            }
+            *errno = cause;
+        }
+        result
+    }
+}
+
 pub(super) unsafe extern "C" fn accept(
     fd: c_int,
     from: *mut libc::sockaddr,
@@ -124,6 +149,23 @@ mod tests {
 
     use super::*;
     use crate::process::guards::guarded;
+
+    #[test]
+    fn a_socket_that_ucx_could_not_connect_has_no_event() {
+        let nowhere = libc::sockaddr_un { sun_family: libc::AF_UNIX as _, sun_path: [1; 108] };
+        // SAFETY: the address has the given size, and the socket is this test's.
+        let has_event = || unsafe {
+            let fd = libc::socket(libc::AF_UNIX, libc::SOCK_STREAM, 0);
+            assert_eq!(connect(fd, (&raw const nowhere).cast(), 16), -1);
+            assert_eq!(io::Error::last_os_error().kind(), ErrorKind::NotFound);
+            let events = libc::POLLIN | libc::POLLOUT;
+            let count = libc::poll(&mut libc::pollfd { fd, events, revents: 0 }, 1, 0);
+            libc::close(fd);
+            count > 0
+        };
+        assert!(has_event());
+        assert!(!guarded(has_event));
+    }
 
     #[test]
     fn only_ucxs_own_failures_are_hidden() {

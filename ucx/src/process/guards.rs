@@ -49,6 +49,7 @@ guards! {
     broken_sockets::send(c_int, *const c_void, usize, c_int) -> isize;
     broken_sockets::sendmsg(c_int, *const libc::msghdr, c_int) -> isize;
     broken_sockets::accept(c_int, *mut libc::sockaddr, *mut libc::socklen_t) -> c_int;
+    broken_sockets::connect(c_int, *const libc::sockaddr, libc::socklen_t) -> c_int;
     stale_events::socket(c_int, c_int, c_int) -> c_int;
     stale_events::epoll_wait(c_int, *mut libc::epoll_event, c_int, c_int) -> c_int;
     spare_descriptor::open(*const c_char, c_int, libc::mode_t) -> c_int;
