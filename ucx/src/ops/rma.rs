@@ -19,13 +19,14 @@ use crate::worker::slots::Outcome;
 use crate::worker::threading::Threading;
 
 /// Up to this size, calling UCX would take longer than the copy that it makes into shared memory.
-const SHORTCUT_BYTES: usize = 4096;
+/// A get has no such limit, as UCX would have the target send it a large one in messages.
+const SHORT_PUT_BYTES: usize = 4096;
 
 /// The mapped bytes at `offset`, which the caller has checked, if `data` can simply be copied there
 /// or back. Once a worker has fenced, only UCX knows what must go first.
 #[inline(always)]
 fn shortcut(core: &Core, key: &Key, offset: usize, data: Data) -> Option<*mut u8> {
-    let is_plain = data.len() <= SHORTCUT_BYTES && data.memory_type == MemoryType::Host;
+    let is_plain = data.memory_type == MemoryType::Host;
     let start = key.mapped.filter(|_| is_plain && !core.has_fenced.get())?;
     Some(start.as_ptr().wrapping_add(offset))
 }
@@ -50,7 +51,9 @@ impl<M: Threading> RemoteRegion<M> {
                 if data.len() == 0 {
                     return Ok(Started::Done(Outcome::default()));
                 }
-                if let Some(to) = shortcut(core, key, offset, data) {
+                if data.len() <= SHORT_PUT_BYTES
+                    && let Some(to) = shortcut(core, key, offset, data)
+                {
                     key.endpoint.ledger.count_write();
                     // SAFETY: both ranges have the buffer's size, and lie in host memory.
                     unsafe { copy(data.bytes.cast(), to, data.len()) };
