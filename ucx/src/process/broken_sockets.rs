@@ -9,9 +9,9 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
-use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
+use std::{mem, slice};
 
 use super::guards::{ORIGINAL, is_guarded, is_ucxs_thread};
 use super::{log, spare_descriptor, stale_events};
@@ -19,8 +19,11 @@ use super::{log, spare_descriptor, stale_events};
 /// Failures that say nothing of the socket.
 const PASSING: [c_int; 3] = [libc::EAGAIN, libc::EINTR, libc::EFAULT];
 
-/// What UCX's first message on a lane starts with.
+/// What UCX's first message on a new socket starts with.
 const GREETING: u64 = 0xCAFE_BABE_1234_5678;
+/// On a socket that the peer made, it is only this message id, a length and this event.
+const REQUEST_ID: u8 = 32;
+const REQUEST_EVENT: u32 = 1;
 
 /// UCX does not retry on a socket whose end it has read, so some entries are never taken out.
 const MOST_POSTPONED: usize = 1 << 16;
@@ -40,12 +43,19 @@ pub(super) unsafe extern "C" fn send(
         if sent >= 0 || PASSING.contains(&*libc::__errno_location()) {
             return sent;
         }
-        if len >= 8 && data.cast::<u64>().read_unaligned() == GREETING {
+        if len > 0 && is_greeting(slice::from_raw_parts(data.cast(), len)) {
             return len as isize;
         }
         postpone_in_progress(fd);
         sent
     }
+}
+
+fn is_greeting(message: &[u8]) -> bool {
+    let rest = (message.len() as u32).wrapping_sub(5);
+    let request = [&[REQUEST_ID][..], &rest.to_ne_bytes(), &REQUEST_EVENT.to_ne_bytes()];
+    message.starts_with(&GREETING.to_ne_bytes())
+        || message.iter().take(9).eq(request.into_iter().flatten())
 }
 
 /// While UCX replays what it has queued, a failure here would make the next answer fail.
@@ -165,6 +175,15 @@ mod tests {
         };
         assert!(has_event());
         assert!(!guarded(has_event));
+    }
+
+    #[test]
+    fn a_request_on_the_peers_socket_is_a_greeting_too() {
+        let mut request = [0; 34];
+        request[..9].copy_from_slice(&[32, 29, 0, 0, 0, 1, 0, 0, 0]);
+        assert!(is_greeting(&request));
+        assert!(!is_greeting(&request[..33]));
+        assert!(!is_greeting(&[32, 4, 0, 0, 0, 2, 0, 0, 0]), "that is the answer");
     }
 
     #[test]
