@@ -47,6 +47,9 @@ fn with_server(launcher: &[&str], test: impl FnOnce(&mut Client)) {
             test: channel,
         };
         client.assert_connected();
+        // UCX needs a descriptor to close the TCP lane of the handshake, which it does late.
+        std::thread::sleep(10 * MOMENT);
+        client.assert_connected();
         test(&mut client);
         client.assert_connected();
         return client.test.send(b"");
