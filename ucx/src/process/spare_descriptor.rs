@@ -57,13 +57,19 @@ pub(super) unsafe extern "C" fn open(
         return attempt();
     }
     owe_spare();
+    let lacks_room = |fd| fd < 0 && io::Error::last_os_error().raw_os_error() == Some(libc::EMFILE);
     for _ in 0..ATTEMPTS {
-        let fd = attempt();
-        if fd >= 0 || io::Error::last_os_error().raw_os_error() != Some(libc::EMFILE) {
+        // The lock keeps a waiting `accept` from making the spare again before this has used it.
+        let mut spare = spare();
+        let mut fd = attempt();
+        if lacks_room(fd) && spare.take().is_some() {
+            fd = attempt();
+        }
+        if !lacks_room(fd) {
             return fd;
         }
-        let lent = spare().take();
-        lent.map_or_else(|| thread::sleep(PAUSE), drop);
+        drop(spare);
+        thread::sleep(PAUSE);
     }
     attempt()
 }
