@@ -295,6 +295,21 @@ fn on_old_ucx_other_rails_than_the_default_work_if_all_hosts_have_them() {
     }
 }
 
+/// The kernel's own order differs between hosts, and lanes that are numbered by it can deadlock.
+#[test]
+fn every_host_lists_its_devices_by_name() {
+    let _deadline = deadline(60);
+    if let Some((_, mut parent)) = role() {
+        let context = Context::builder().transports("tcp").build().unwrap();
+        let devices = Vec::from_iter(context.transports().iter().map(|lane| lane.device()));
+        return parent.send(devices.join(",").as_bytes());
+    }
+    let hosts = Hosts::new(6);
+    for host in [&hosts.a, &hosts.b] {
+        assert_eq!(recv_text(&mut host.spawn("lister").channel), host.devices(6));
+    }
+}
+
 /// Sends, writes and reads without pause, and says when asked how the latest round went.
 fn keep_trying(role: &str, parent: &mut Channel) {
     let settings = Mesh::builder()

@@ -1,6 +1,7 @@
 //! What concerns the whole process: the loaded library, its log, sockets, shared memory, signals and forks.
 
 pub(crate) mod broken_sockets;
+mod device_order;
 pub(crate) mod fork;
 pub(crate) mod guards;
 mod imports;
@@ -28,6 +29,7 @@ pub(crate) fn initialize() -> Result<()> {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         library::stay_loaded();
+        device_order::install();
         // SAFETY: this runs once, before this crate makes a worker.
         unsafe { ucx_sys::ucx_sys_make_atomics_abortable() }
     });
