@@ -6,7 +6,7 @@ use std::time::Duration;
 use ucx::{Context, ContextBuilder, Features, Version};
 
 use crate::error::Result;
-use crate::transfer::packed;
+use crate::wire::packed;
 
 /// The settings for [`Agent::new_configured`](crate::Agent::new_configured).
 #[derive(Clone, Debug)]

@@ -3,9 +3,6 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use crate::error::Result;
-use crate::wire::{list, pickle};
-
 /// Where memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -14,6 +11,15 @@ pub enum MemType {
     Dram,
     /// GPU memory.
     Vram,
+}
+
+/// The direction of a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum XferOp {
+    /// From the peer's memory into this agent's.
+    Read,
+    /// From this agent's memory into the peer's.
+    Write,
 }
 
 /// A range of memory, by its address in the process that owns it.
@@ -154,41 +160,5 @@ impl<'a, D> IntoIterator for &'a DescList<D> {
 
     fn into_iter(self) -> Self::IntoIter {
         self.descs.iter()
-    }
-}
-
-impl XferDescList {
-    /// The list in the form of NIXL's C++ API.
-    pub fn serialize(&self) -> Vec<u8> {
-        list::encode_xfer(self)
-    }
-
-    /// The list as a pickle for `deserialize_descs` in NIXL's Python API.
-    ///
-    /// `package` is the one installed at the receiver, such as `"nixl_cu12"`.
-    pub fn serialize_for_python(&self, package: &str) -> Result<Vec<u8>> {
-        pickle::wrap(package, pickle::XFER_CLASS, &self.serialize())
-    }
-
-    /// Reads the C++ form or the Python form. A pickle is matched, never evaluated.
-    pub fn deserialize(bytes: &[u8]) -> Result<Self> {
-        list::decode_xfer(pickle::unwrap(pickle::XFER_CLASS, bytes)?)
-    }
-}
-
-impl RegDescList {
-    /// The list in the form of NIXL's C++ API.
-    pub fn serialize(&self) -> Vec<u8> {
-        list::encode_reg(self)
-    }
-
-    /// The list as a pickle: see [`XferDescList::serialize_for_python`].
-    pub fn serialize_for_python(&self, package: &str) -> Result<Vec<u8>> {
-        pickle::wrap(package, pickle::REG_CLASS, &self.serialize())
-    }
-
-    /// Reads the C++ form or the Python form. A pickle is matched, never evaluated.
-    pub fn deserialize(bytes: &[u8]) -> Result<Self> {
-        list::decode_reg(pickle::unwrap(pickle::REG_CLASS, bytes)?)
     }
 }

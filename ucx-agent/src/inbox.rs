@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use ucx::{Shared, Worker};
 
-use crate::agent::Agent;
 use crate::error::{Error, ErrorKind, Result};
+use crate::identity::KeepAlive;
 use crate::sync::{Ticket, Watched};
 
 /// What the unread items of a queue may take up.
@@ -25,6 +25,8 @@ pub(crate) struct Queue<T> {
     items: Watched<Items<T>>,
     /// Whether the latest item came through the stock worker. The next one probably will too.
     pub came_by_stock: AtomicBool,
+    stock: Worker<Shared>,
+    native: Worker<Shared>,
 }
 
 struct Items<T> {
@@ -47,8 +49,9 @@ impl<T> Items<T> {
 }
 
 impl<T> Queue<T> {
-    pub fn new(item_name: &'static str) -> Queue<T> {
-        Queue { item_name, items: Watched::default(), came_by_stock: AtomicBool::new(false) }
+    pub fn new(item_name: &'static str, stock: &Worker<Shared>, native: &Worker<Shared>) -> Self {
+        let (items, came_by_stock) = Default::default();
+        Queue { item_name, items, came_by_stock, stock: stock.clone(), native: native.clone() }
     }
 
     /// Appends an item that holds `bytes`, unless the queue is full.
@@ -77,19 +80,20 @@ impl<T> Queue<T> {
     }
 }
 
-/// An agent's [notifications](Agent::notifications) or [events](Agent::events), in order of arrival.
+/// An agent's [notifications](crate::Agent::notifications) or [events](crate::Agent::events), in
+/// order of arrival.
 ///
 /// It is a `futures::Stream`, which never ends and is cancel-safe. Several inboxes share one
 /// queue, so each item goes to one of them.
 pub struct Inbox<T> {
     queue: Arc<Queue<T>>,
     ticket: Ticket,
-    agent: Agent,
+    agent: KeepAlive,
 }
 
 impl<T> Inbox<T> {
-    pub(crate) fn new(agent: &Agent, queue: &Arc<Queue<T>>) -> Inbox<T> {
-        Inbox { queue: queue.clone(), ticket: Ticket::new(), agent: agent.clone() }
+    pub(crate) fn new(agent: KeepAlive, queue: &Arc<Queue<T>>) -> Inbox<T> {
+        Inbox { queue: queue.clone(), ticket: Ticket::new(), agent }
     }
 
     /// Gives the next item if one is waiting.
@@ -108,14 +112,14 @@ impl<T> Inbox<T> {
 
     /// The worker for a waiting thread to drive. The other one has its progress thread.
     fn likely_source(&self) -> &Worker<Shared> {
-        let agent = &self.agent.0;
-        if self.queue.came_by_stock.load(Ordering::Relaxed) { &agent.stock } else { &agent.native }
+        let queue = &self.queue;
+        if queue.came_by_stock.load(Ordering::Relaxed) { &queue.stock } else { &queue.native }
     }
 }
 
 impl<T> Clone for Inbox<T> {
     fn clone(&self) -> Self {
-        Inbox::new(&self.agent, &self.queue)
+        Inbox::new(self.agent.clone(), &self.queue)
     }
 }
 

@@ -38,20 +38,15 @@ mod agent;
 mod config;
 mod descriptor;
 mod error;
-mod event;
+mod events;
 mod exchange;
-#[cfg(feature = "cuda")]
-mod gpu;
+mod identity;
 mod inbox;
 mod limits;
-mod load;
-mod memory;
-mod metadata;
-mod notification;
-mod peer;
-mod plan;
+mod notifications;
+mod peers;
 mod ranges;
-mod request;
+mod regions;
 mod sync;
 mod tasks;
 mod transfer;
@@ -60,6 +55,7 @@ mod wire;
 #[cfg(feature = "unstable-wire")]
 #[doc(hidden)]
 pub mod wire;
+mod workers;
 
 #[doc(no_inline)]
 pub use ucx;
@@ -68,19 +64,20 @@ pub use ucx;
 pub use ucx_device;
 
 pub use agent::Agent;
+#[cfg(feature = "cuda")]
+pub use agent::gpu::{MemView, RemoteDescList, RemoteDescriptor};
 pub use config::AgentConfig;
 pub use descriptor::{
     DescList, MemType, RegDescList, RegDescriptor, StridedDescList, StridedDescriptor,
-    XferDescList, XferDescriptor,
+    XferDescList, XferDescriptor, XferOp,
 };
 pub use error::{Error, ErrorKind, Result};
-pub use event::Event;
+pub use events::Event;
 pub use exchange::Via;
-#[cfg(feature = "cuda")]
-pub use gpu::{MemView, RemoteDescList, RemoteDescriptor};
 pub use inbox::{Inbox, Recv};
 pub use limits::{MAX_BLOB_BYTES, MAX_NAME_BYTES, MAX_NOTIFICATION_BYTES};
-pub use memory::RegistrationHandle;
-pub use notification::Notification;
-pub use request::{XferDlistHandle, XferOp, XferRequest};
-pub use transfer::{Settled, Transfer, XferPath, XferStatus, XferTelemetry};
+pub use notifications::Notification;
+pub use regions::RegistrationHandle;
+pub use transfer::{
+    Settled, Transfer, XferDlistHandle, XferPath, XferRequest, XferStatus, XferTelemetry,
+};

@@ -1,7 +1,6 @@
 //! Sizes beyond which input is refused, before anything is allocated for it.
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::wire::COMMAND_PREFIX;
 
 /// The most bytes in agent metadata or a serialized list, as bytes, in a socket frame or in etcd.
 pub const MAX_BLOB_BYTES: usize = 64 << 20;
@@ -11,6 +10,9 @@ pub const MAX_NOTIFICATION_BYTES: usize = 16 << 20;
 
 /// The most bytes in an agent's name.
 pub const MAX_NAME_BYTES: usize = 4096;
+
+/// What each command of NIXL's socket protocol begins with. NIXL splits frames at it.
+pub(crate) const COMMAND_PREFIX: &str = "NIXLCOMM:";
 
 pub(crate) fn check_size(what: &str, len: u64, limit: usize) -> Result<()> {
     if len > limit as u64 {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::descriptor::{MemType, XferDescriptor};
+use crate::error::{Error, ErrorKind, Result};
 
 /// A descriptor with its memory type. These sort in the order in which NIXL lists regions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,13 +42,29 @@ pub(crate) fn fits(offset: usize, len: usize, size: usize) -> bool {
 }
 
 /// Regions by extent. They may overlap.
-pub(crate) type Regions<R> = BTreeMap<Extent, R>;
+pub(crate) type ByExtent<R> = BTreeMap<Extent, R>;
 
 /// A region that holds all of `wanted`. Unless regions nest, it is the first one looked at.
 pub(crate) fn covering<'a, R>(
-    regions: &'a Regions<R>,
+    regions: &'a ByExtent<R>,
     wanted: &Extent,
 ) -> Option<(&'a Extent, &'a R)> {
     let candidates = Extent { addr: 0, len: 0, ..*wanted }..=Extent { len: usize::MAX, ..*wanted };
     regions.range(candidates).rev().find(|(extent, _)| extent.covers(wanted))
+}
+
+/// The region of agent `owner` that holds descriptor `index` of some list.
+pub(crate) fn locate<'a, R>(
+    regions: &'a ByExtent<R>,
+    index: usize,
+    wanted: &Extent,
+    owner: &str,
+) -> Result<(&'a Extent, &'a R)> {
+    covering(regions, wanted).ok_or_else(|| Error::new(
+        ErrorKind::OutOfBounds,
+        format!(
+            "descriptor {index} ({wanted}) is not inside one region of agent {owner:?}; check its \
+             memory type and device id, that it is registered, and that the metadata is current"
+        ),
+    ))
 }

@@ -7,14 +7,14 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
+use super::Exchange;
 use super::FULL_LABEL;
 use super::etcd_text::read_watch;
 use super::gateway::Gateway;
 use super::timed::Timed;
-use crate::agent::{Agent, WeakAgent};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::check_name;
-use crate::peer::Peer;
+use crate::peers::Peer;
 use crate::sync::Deadline;
 use crate::sync::Lock;
 
@@ -45,16 +45,16 @@ impl Drop for Watch {
     }
 }
 
-fn begin(agent: &Agent) -> Result<(Gateway, Deadline)> {
-    let Some(endpoints) = &agent.0.config.etcd_endpoints else {
+fn begin(exchange: &Arc<Exchange>) -> Result<(Gateway, Deadline)> {
+    let Some(endpoints) = &exchange.config.etcd_endpoints else {
         let message = "no etcd is configured; set NIXL_ETCD_ENDPOINTS or call `AgentConfig::etcd`";
         return Err(Error::new(ErrorKind::InvalidInput, message));
     };
-    Ok((Gateway::new(endpoints)?, Deadline::after(agent.0.config.timeout)))
+    Ok((Gateway::new(endpoints)?, Deadline::after(exchange.config.timeout)))
 }
 
-fn marker(agent: &Agent, name: &str) -> String {
-    format!("{}/{name}/", agent.0.config.etcd_namespace)
+fn marker(exchange: &Arc<Exchange>, name: &str) -> String {
+    format!("{}/{name}/", exchange.config.etcd_namespace)
 }
 
 fn key(marker: &str, label: &str) -> Result<String> {
@@ -64,11 +64,11 @@ fn key(marker: &str, label: &str) -> Result<String> {
     Ok(format!("{marker}{label}"))
 }
 
-pub(super) fn publish(agent: &Agent, label: &str, blob: &[u8]) -> Result<()> {
-    let (gateway, deadline) = begin(agent)?;
-    let marker = marker(agent, agent.name());
+pub(super) fn publish(exchange: &Arc<Exchange>, label: &str, blob: &[u8]) -> Result<()> {
+    let (gateway, deadline) = begin(exchange)?;
+    let marker = marker(exchange, exchange.own_name());
     let key = key(&marker, label)?;
-    let mut has_published = agent.0.exchange.etcd.has_published.lock();
+    let mut has_published = exchange.etcd.has_published.lock();
     if !*has_published {
         // Keys outlive a crash. Deleting them also makes NIXL forget the earlier agent of this
         // name, without which it would refuse this one.
@@ -78,15 +78,15 @@ pub(super) fn publish(agent: &Agent, label: &str, blob: &[u8]) -> Result<()> {
     gateway.put(&marker, &key, blob, deadline)
 }
 
-pub(super) fn withdraw(agent: &Agent) -> Result<()> {
-    let (gateway, deadline) = begin(agent)?;
-    gateway.delete_under(&marker(agent, agent.name()), deadline)
+pub(super) fn withdraw(exchange: &Arc<Exchange>) -> Result<()> {
+    let (gateway, deadline) = begin(exchange)?;
+    gateway.delete_under(&marker(exchange, exchange.own_name()), deadline)
 }
 
-pub(super) fn fetch(agent: &Agent, name: &str, label: &str) -> Result<()> {
+pub(super) fn fetch(exchange: &Arc<Exchange>, name: &str, label: &str) -> Result<()> {
     check_name(name)?;
-    let (gateway, deadline) = begin(agent)?;
-    let marker = marker(agent, name);
+    let (gateway, deadline) = begin(exchange)?;
+    let marker = marker(exchange, name);
     let key = key(&marker, label)?;
     let (created, blob) = loop {
         let read = || Ok((gateway.get(&marker, deadline)?, gateway.get(&key, deadline)?));
@@ -97,28 +97,29 @@ pub(super) fn fetch(agent: &Agent, name: &str, label: &str) -> Result<()> {
             Err(error) => return Err(Error::within(error, format!("waiting for the key {key:?}"))),
         }
     };
-    let peer = agent.load(&blob, Some(name), label == FULL_LABEL)?;
-    let store = &agent.0.exchange.etcd;
+    let peer = exchange.peers.load(&blob, Some(name), label == FULL_LABEL)?;
+    let store = &exchange.etcd;
     store.fetched.lock().insert(marker.clone(), (Arc::downgrade(&peer), created));
     let mut watch = store.watch.lock();
     if !watch.has_thread {
-        let weak = agent.downgrade();
+        let weak = Arc::downgrade(exchange);
         let thread = thread::Builder::new().name("agent-etcd".into());
         thread.spawn(move || keep_watch(weak)).map_err(Error::io("starting the etcd watch"))?;
         watch.has_thread = true;
     }
     drop(watch);
     // The watch may have passed over a deletion before the peer was in `fetched`.
-    reconcile(agent, Some(marker.as_bytes()))
+    reconcile(exchange, Some(marker.as_bytes()))
 }
 
-fn keep_watch(weak: WeakAgent) {
-    while let Some(agent) = weak.upgrade() {
-        let prefix = format!("{}/", agent.0.config.etcd_namespace);
-        let connection = begin(&agent).and_then(|(etcd, deadline)| etcd.watch(&prefix, deadline));
+fn keep_watch(weak: Weak<Exchange>) {
+    while let Some(exchange) = weak.upgrade() {
+        let prefix = format!("{}/", exchange.config.etcd_namespace);
+        let connection =
+            begin(&exchange).and_then(|(etcd, deadline)| etcd.watch(&prefix, deadline));
         let connection = connection.ok().map(Arc::new);
-        agent.0.exchange.etcd.watch.lock().connection = connection.clone();
-        drop(agent);
+        exchange.etcd.watch.lock().connection = connection.clone();
+        drop(exchange);
         if let Some(connection) = connection {
             let changed =
                 |key: Option<&[u8]>| weak.upgrade().map_or(Ok(()), |a| reconcile(&a, key));
@@ -133,8 +134,8 @@ fn keep_watch(weak: WeakAgent) {
 
 /// Invalidates the fetched peers whose marker is no longer the one they were fetched under.
 /// Looks at the marker `only`, or at all.
-fn reconcile(agent: &Agent, only: Option<&[u8]>) -> Result<()> {
-    let fetched = &agent.0.exchange.etcd.fetched;
+fn reconcile(exchange: &Arc<Exchange>, only: Option<&[u8]>) -> Result<()> {
+    let fetched = &exchange.etcd.fetched;
     let suspects = {
         let mut fetched = fetched.lock();
         fetched.retain(|_, (peer, _)| peer.strong_count() > 0);
@@ -142,12 +143,12 @@ fn reconcile(agent: &Agent, only: Option<&[u8]>) -> Result<()> {
         Vec::from_iter(wanted.map(|(marker, entry)| (marker.clone(), entry.clone())))
     };
     for (marker, (peer, created)) in suspects {
-        let (gateway, deadline) = begin(agent)?;
+        let (gateway, deadline) = begin(exchange)?;
         if gateway.get(&marker, deadline)?.is_none_or(|now| now.created != created)
             && fetched.lock().get(&marker).is_some_and(|(_, latest)| *latest == created)
             && let Some(peer) = peer.upgrade()
         {
-            agent.invalidate(&peer);
+            exchange.peers.invalidate(&peer);
         }
     }
     Ok(())

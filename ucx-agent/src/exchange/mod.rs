@@ -10,10 +10,14 @@ mod socket;
 mod timed;
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
 
-use crate::agent::Agent;
+use crate::config::AgentConfig;
 use crate::descriptor::RegDescList;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
+use crate::events::Events;
+use crate::peers::Peers;
+use crate::regions::LocalRegions;
 use crate::wire::Frame;
 
 /// The way by which metadata travels.
@@ -29,8 +33,12 @@ pub enum Via<'a> {
     EtcdLabel(&'a str),
 }
 
-#[derive(Default)]
+/// Its threads hold it weakly, so that they end with the agent.
 pub(crate) struct Exchange {
+    config: AgentConfig,
+    regions: Arc<LocalRegions>,
+    peers: Arc<Peers>,
+    events: Events,
     sockets: socket::Sockets,
     #[cfg(feature = "etcd")]
     etcd: etcd::Store,
@@ -39,39 +47,48 @@ pub(crate) struct Exchange {
 /// The label under which NIXL keeps full metadata in etcd.
 const FULL_LABEL: &str = "metadata";
 
-/// These calls block, for at most [`AgentConfig::timeout`](crate::AgentConfig::timeout).
-impl Agent {
-    /// Serves NIXL's socket protocol on `address` alone, for the rest of the agent's life.
-    /// Returns the address with its real port.
-    ///
-    /// Like NIXL's, the listener has no authentication, and metadata gives access to memory.
-    pub fn listen(&self, address: impl ToSocketAddrs) -> Result<SocketAddr> {
+impl Exchange {
+    pub fn new(
+        config: AgentConfig,
+        regions: Arc<LocalRegions>,
+        peers: Arc<Peers>,
+        events: Events,
+    ) -> Exchange {
+        Exchange {
+            config,
+            regions,
+            peers,
+            events,
+            sockets: Default::default(),
+            #[cfg(feature = "etcd")]
+            etcd: Default::default(),
+        }
+    }
+
+    fn own_name(&self) -> &str {
+        &self.regions.identity.name
+    }
+
+    pub fn listen(self: &Arc<Self>, address: impl ToSocketAddrs) -> Result<SocketAddr> {
         socket::listen(self, address)
     }
 
-    /// Sends the full metadata. A socket's receiver does not acknowledge it.
-    pub fn send_local_md(&self, via: Via) -> Result<()> {
-        self.send_md(&self.get_local_md(), via)
-    }
-
-    /// Sends what [`get_local_partial_md`](Self::get_local_partial_md) returns. In etcd it needs
-    /// a label of its own.
-    pub fn send_local_partial_md(
-        &self,
+    pub fn send_partial(
+        self: &Arc<Self>,
         regions: &RegDescList,
         with_connection: bool,
         via: Via,
     ) -> Result<()> {
         if matches!(via, Via::Etcd | Via::EtcdLabel(FULL_LABEL)) {
-            return Err(crate::Error::new(
-                crate::ErrorKind::InvalidInput,
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
                 "partial metadata would replace the full one in etcd; give it a `Via::EtcdLabel`",
             ));
         }
-        self.send_md(&self.get_local_partial_md(regions, with_connection)?, via)
+        self.send(&self.regions.partial_metadata(regions, with_connection)?, via)
     }
 
-    fn send_md(&self, blob: &[u8], via: Via) -> Result<()> {
+    pub fn send(self: &Arc<Self>, blob: &[u8], via: Via) -> Result<()> {
         match via {
             Via::Socket(address) => socket::send(self, address, Frame::Load(blob)),
             Via::Etcd => etcd::publish(self, FULL_LABEL, blob),
@@ -79,24 +96,19 @@ impl Agent {
         }
     }
 
-    /// Fetches and loads the metadata of agent `name`, and returns once it is loaded.
-    ///
-    /// Full metadata is loaded as by [`reload_remote_md`](Self::reload_remote_md). In etcd, this
-    /// waits for a missing key, and invalidates the peer when it withdraws its keys.
-    pub fn fetch_remote_md(&self, name: &str, via: Via) -> Result<()> {
+    pub fn fetch(self: &Arc<Self>, name: &str, via: Via) -> Result<()> {
         match via {
             Via::Socket(address) => {
-                self.load(&socket::fetch(self, address)?, Some(name), true).map(drop)
+                self.peers.load(&socket::fetch(self, address)?, Some(name), true).map(drop)
             }
             Via::Etcd => etcd::fetch(self, name, FULL_LABEL),
             Via::EtcdLabel(label) => etcd::fetch(self, name, label),
         }
     }
 
-    /// Tells a listener to forget this agent, or withdraws all of its keys from etcd.
-    pub fn invalidate_local_md(&self, via: Via) -> Result<()> {
+    pub fn withdraw(self: &Arc<Self>, via: Via) -> Result<()> {
         match via {
-            Via::Socket(address) => socket::send(self, address, Frame::Invalidate(self.name())),
+            Via::Socket(address) => socket::send(self, address, Frame::Invalidate(self.own_name())),
             Via::Etcd | Via::EtcdLabel(_) => etcd::withdraw(self),
         }
     }
@@ -104,17 +116,18 @@ impl Agent {
 
 #[cfg(not(feature = "etcd"))]
 mod etcd {
-    use crate::{Agent, Error, ErrorKind, Result};
+    use crate::error::{Error, ErrorKind, Result};
+    use crate::exchange::Exchange;
 
-    pub fn withdraw(_: &Agent) -> Result<()> {
+    pub fn withdraw(_: &Exchange) -> Result<()> {
         Err(Error::new(ErrorKind::Unsupported, "etcd needs the `etcd` feature of `ucx-agent`"))
     }
 
-    pub fn publish(agent: &Agent, _label: &str, _blob: &[u8]) -> Result<()> {
-        withdraw(agent)
+    pub fn publish(exchange: &Exchange, _label: &str, _blob: &[u8]) -> Result<()> {
+        withdraw(exchange)
     }
 
-    pub fn fetch(agent: &Agent, _name: &str, _label: &str) -> Result<()> {
-        withdraw(agent)
+    pub fn fetch(exchange: &Exchange, _name: &str, _label: &str) -> Result<()> {
+        withdraw(exchange)
     }
 }

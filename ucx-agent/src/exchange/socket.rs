@@ -5,13 +5,13 @@ use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
+use super::Exchange;
 use super::timed::{self, Timed};
-use crate::agent::{Agent, WeakAgent};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::Deadline;
 use crate::sync::Lock;
@@ -47,45 +47,45 @@ struct Link {
     fetches: Lock<Option<VecDeque<mpsc::Sender<Vec<u8>>>>>,
 }
 
-pub(super) fn listen(agent: &Agent, address: impl ToSocketAddrs) -> Result<SocketAddr> {
+pub(super) fn listen(exchange: &Arc<Exchange>, address: impl ToSocketAddrs) -> Result<SocketAddr> {
     let addresses = address.to_socket_addrs().map_err(Error::io("resolving the address"))?;
     let addresses = Vec::from_iter(addresses);
     let start = || {
         let listener = TcpListener::bind(&*addresses)?;
         let (bound, closer) = (listener.local_addr()?, OwnedFd::from(listener.try_clone()?));
-        let weak = agent.downgrade();
+        let weak = Arc::downgrade(exchange);
         thread::Builder::new().name("agent-listen".into()).spawn(move || accept(listener, weak))?;
-        agent.0.exchange.sockets.listeners.lock().push(closer.into());
+        exchange.sockets.listeners.lock().push(closer.into());
         Ok(bound)
     };
     start().map_err(Error::io(format!("listening on {addresses:?}")))
 }
 
-fn accept(listener: TcpListener, agent: WeakAgent) {
+fn accept(listener: TcpListener, exchange: Weak<Exchange>) {
     loop {
         let accepted = listener.accept();
-        let Some(agent) = agent.upgrade() else { return };
+        let Some(exchange) = exchange.upgrade() else { return };
         let opened = accepted.and_then(|(stream, peer)| {
             stream.set_nodelay(true)?;
-            Link::open(&agent, stream, peer)
+            Link::open(&exchange, stream, peer)
         });
         if let Err(error) = opened {
-            agent.report(Error::io("accepting a metadata connection")(error));
-            drop(agent);
+            exchange.events.report(Error::io("accepting a metadata connection")(error));
+            drop(exchange);
             thread::sleep(ACCEPT_PAUSE);
         }
     }
 }
 
-pub(super) fn send(agent: &Agent, peer: SocketAddr, frame: Frame) -> Result<()> {
+pub(super) fn send(exchange: &Arc<Exchange>, peer: SocketAddr, frame: Frame) -> Result<()> {
     let frame = frame.encode()?;
-    with_link(agent, peer, |link, deadline| link.send(&frame, None, deadline))
+    with_link(exchange, peer, |link, deadline| link.send(&frame, None, deadline))
         .map_err(Error::io(format!("sending to the metadata listener at {peer}")))
 }
 
-pub(super) fn fetch(agent: &Agent, peer: SocketAddr) -> Result<Vec<u8>> {
+pub(super) fn fetch(exchange: &Arc<Exchange>, peer: SocketAddr) -> Result<Vec<u8>> {
     let frame = Frame::Send.encode()?;
-    with_link(agent, peer, |link, deadline| {
+    with_link(exchange, peer, |link, deadline| {
         let (reply_to, reply) = mpsc::channel();
         link.send(&frame, Some(reply_to), deadline)?;
         reply.recv_timeout(deadline.left().unwrap_or(Duration::MAX)).map_err(|error| match error {
@@ -98,41 +98,46 @@ pub(super) fn fetch(agent: &Agent, peer: SocketAddr) -> Result<Vec<u8>> {
     .map_err(Error::io(format!("fetching from the metadata listener at {peer}")))
 }
 
-/// Runs `exchange` on the open link to `peer`, or on a new one if that has gone.
+/// Runs `talk` on the open link to `peer`, or on a new one if that has gone.
 fn with_link<T>(
-    agent: &Agent,
+    exchange: &Arc<Exchange>,
     peer: SocketAddr,
-    exchange: impl Fn(&Link, Deadline) -> io::Result<T>,
+    talk: impl Fn(&Link, Deadline) -> io::Result<T>,
 ) -> io::Result<T> {
-    let deadline = Deadline::after(agent.0.config.timeout);
-    let links = &agent.0.exchange.sockets.links;
+    let deadline = Deadline::after(exchange.config.timeout);
+    let links = &exchange.sockets.links;
     let open = links.lock().iter().rfind(|link| link.peer == peer).cloned();
     let attempt = |link: Arc<Link>| {
         // A failure may leave half a frame behind, or a reply that nobody waits for.
-        exchange(&link, deadline).inspect_err(|_| drop(link.stream.shutdown(Shutdown::Both)))
+        talk(&link, deadline).inspect_err(|_| drop(link.stream.shutdown(Shutdown::Both)))
     };
     match open.map(attempt) {
         Some(Ok(value)) => Ok(value),
-        _ => attempt(Link::open(agent, timed::connect(peer, deadline)?, peer)?),
+        _ => attempt(Link::open(exchange, timed::connect(peer, deadline)?, peer)?),
     }
 }
 
 impl Link {
-    fn open(agent: &Agent, stream: TcpStream, peer: SocketAddr) -> io::Result<Arc<Link>> {
-        let mut links = agent.0.exchange.sockets.links.lock();
+    fn open(
+        exchange: &Arc<Exchange>,
+        stream: TcpStream,
+        peer: SocketAddr,
+    ) -> io::Result<Arc<Link>> {
+        let mut links = exchange.sockets.links.lock();
         if links.len() >= MAX_LINKS {
             return Err(io::Error::other(format!("{MAX_LINKS} connections are open already")));
         }
         let fetches = Lock::new(Some(VecDeque::new()));
         let link = Arc::new(Link { peer, stream, sending: Lock::default(), fetches });
-        let (served, weak, timeout) = (link.clone(), agent.downgrade(), agent.0.config.timeout);
+        let (served, weak, timeout) =
+            (link.clone(), Arc::downgrade(exchange), exchange.config.timeout);
         thread::Builder::new().name("agent-link".into()).spawn(move || {
             let ended = served.serve(&weak, timeout);
             served.fetches.lock().take();
-            if let Some(agent) = weak.upgrade() {
-                agent.0.exchange.sockets.links.lock().retain(|link| !Arc::ptr_eq(link, &served));
+            if let Some(exchange) = weak.upgrade() {
+                exchange.sockets.links.lock().retain(|link| !Arc::ptr_eq(link, &served));
                 if let Err(error) = ended {
-                    agent.report(error.within(format!("disconnected {peer}")));
+                    exchange.events.report(error.within(format!("disconnected {peer}")));
                 }
             }
         })?;
@@ -151,13 +156,13 @@ impl Link {
         Timed(&self.stream, deadline).write_all(frame)
     }
 
-    fn serve(&self, agent: &WeakAgent, timeout: Duration) -> Result<()> {
+    fn serve(&self, exchange: &Weak<Exchange>, timeout: Duration) -> Result<()> {
         while let Some(body) = self.receive(timeout)? {
-            let Some(agent) = agent.upgrade() else { break };
+            let Some(exchange) = exchange.upgrade() else { break };
             match Frame::decode(&body)? {
                 Frame::Send => {
-                    let reply = Frame::Load(&agent.get_local_md()).encode()?;
-                    drop(agent);
+                    let reply = Frame::Load(&exchange.regions.full_metadata()).encode()?;
+                    drop(exchange);
                     self.send(&reply, None, Deadline::after(timeout))
                         .map_err(Error::io("sending metadata"))?;
                 }
@@ -165,12 +170,14 @@ impl Link {
                     let fetch = self.fetches.lock().as_mut().and_then(VecDeque::pop_front);
                     if let Some(reply_to) = fetch {
                         let _ = reply_to.send(blob.to_vec());
-                    } else if let Err(error) = agent.load_remote_md(blob) {
-                        agent.report(error.within(format!("metadata from {}", self.peer)));
+                    } else if let Err(error) = exchange.peers.load(blob, None, false) {
+                        exchange
+                            .events
+                            .report(error.within(format!("metadata from {}", self.peer)));
                     }
                 }
                 // An agent that is unknown is as good as forgotten.
-                Frame::Invalidate(name) => drop(agent.invalidate_remote_md(name)),
+                Frame::Invalidate(name) => drop(exchange.peers.invalidate_named(name)),
             }
         }
         Ok(())

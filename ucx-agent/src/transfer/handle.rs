@@ -9,9 +9,9 @@ use std::time::Duration;
 use ucx::{Shared, Worker};
 
 use super::XferTelemetry;
-use crate::agent::Agent;
 use crate::error::{Error, ErrorKind, Result};
-use crate::peer::PeerRef;
+use crate::identity::KeepAlive;
+use crate::peers::PeerRef;
 use crate::sync::{Ticket, Watched};
 
 #[derive(Default)]
@@ -68,7 +68,7 @@ struct Watch {
     ticket: Ticket,
     worker: Worker<Shared>,
     peer: PeerRef,
-    agent: Agent,
+    agent: KeepAlive,
 }
 
 type Check<T> = fn(&mut Progress) -> Option<Result<T>>;
@@ -104,7 +104,7 @@ impl Transfer {
     const OUTCOME: Check<XferTelemetry> = |progress| progress.outcome.clone();
 
     pub(super) fn new(
-        agent: &Agent,
+        agent: &KeepAlive,
         worker: &Worker<Shared>,
         peer: PeerRef,
         progress: Arc<Watched<Progress>>,

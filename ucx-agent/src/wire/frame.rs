@@ -2,9 +2,8 @@
 
 use super::field::Reader;
 use crate::error::{Error, ErrorKind, Result};
-use crate::limits::{MAX_BLOB_BYTES, check_size};
+use crate::limits::{COMMAND_PREFIX, MAX_BLOB_BYTES, check_size};
 
-pub(crate) const COMMAND_PREFIX: &str = "NIXLCOMM:";
 const HEAD_BYTES: usize = COMMAND_PREFIX.len() + "LOAD".len();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Descriptor lists, free-standing and inside metadata.
 
 use super::field::{OVERHEAD, Reader, Writer};
+use super::pickle;
 use crate::descriptor::{MemType, RegDescList, RegDescriptor, XferDescList, XferDescriptor};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -8,7 +9,43 @@ const DESCRIPTOR_BYTES: usize = 24;
 const TRANSFER_LIST: &str = "nixlBDList";
 const REGISTRATION_LIST: &str = "nixlSDList";
 
-pub fn encode_xfer(list: &XferDescList) -> Vec<u8> {
+impl XferDescList {
+    /// The list in the form of NIXL's C++ API.
+    pub fn serialize(&self) -> Vec<u8> {
+        encode_xfer(self)
+    }
+
+    /// The list as a pickle for `deserialize_descs` in NIXL's Python API.
+    ///
+    /// `package` is the one installed at the receiver, such as `"nixl_cu12"`.
+    pub fn serialize_for_python(&self, package: &str) -> Result<Vec<u8>> {
+        pickle::wrap(package, pickle::XFER_CLASS, &self.serialize())
+    }
+
+    /// Reads the C++ form or the Python form. A pickle is matched, never evaluated.
+    pub fn deserialize(bytes: &[u8]) -> Result<Self> {
+        decode_xfer(pickle::unwrap(pickle::XFER_CLASS, bytes)?)
+    }
+}
+
+impl RegDescList {
+    /// The list in the form of NIXL's C++ API.
+    pub fn serialize(&self) -> Vec<u8> {
+        encode_reg(self)
+    }
+
+    /// The list as a pickle: see [`XferDescList::serialize_for_python`].
+    pub fn serialize_for_python(&self, package: &str) -> Result<Vec<u8>> {
+        pickle::wrap(package, pickle::REG_CLASS, &self.serialize())
+    }
+
+    /// Reads the C++ form or the Python form. A pickle is matched, never evaluated.
+    pub fn deserialize(bytes: &[u8]) -> Result<Self> {
+        decode_reg(pickle::unwrap(pickle::REG_CLASS, bytes)?)
+    }
+}
+
+fn encode_xfer(list: &XferDescList) -> Vec<u8> {
     let mut writer = Writer::new(80 + list.len() * DESCRIPTOR_BYTES);
     write_head(&mut writer, TRANSFER_LIST, mem_type_code(list.mem_type()), list.len());
     if !list.is_empty() {
@@ -17,7 +54,7 @@ pub fn encode_xfer(list: &XferDescList) -> Vec<u8> {
     writer.finish()
 }
 
-pub fn decode_xfer(bytes: &[u8]) -> Result<XferDescList> {
+fn decode_xfer(bytes: &[u8]) -> Result<XferDescList> {
     let mut reader = Reader::message("transfer list", bytes)?;
     let (code, count) = read_head(&mut reader, TRANSFER_LIST, DESCRIPTOR_BYTES)?;
     let packed = if count == 0 { &[] } else { reader.field("")? };
@@ -30,13 +67,13 @@ pub fn decode_xfer(bytes: &[u8]) -> Result<XferDescList> {
     Ok(XferDescList::from_descs(mem_type(code)?, descs))
 }
 
-pub fn encode_reg(list: &RegDescList) -> Vec<u8> {
+fn encode_reg(list: &RegDescList) -> Vec<u8> {
     let mut writer = Writer::new(0);
     write_regions(&mut writer, mem_type_code(list.mem_type()), list);
     writer.finish()
 }
 
-pub fn decode_reg(bytes: &[u8]) -> Result<RegDescList> {
+fn decode_reg(bytes: &[u8]) -> Result<RegDescList> {
     let mut reader = Reader::message("registration list", bytes)?;
     let (code, regions) = read_regions(&mut reader)?;
     reader.finish()?;

@@ -10,7 +10,7 @@ pub(crate) mod list;
 mod metadata;
 mod notification;
 pub mod packed;
-pub(crate) mod pickle;
+mod pickle;
 mod shape;
 
 pub use extension::{AgentExtension, EXTENSION_BACKEND, RegionExtension};
@@ -18,5 +18,3 @@ pub use frame::Frame;
 pub use metadata::{Connection, Metadata, Section, UCX_BACKEND};
 pub use notification::{decode_notification, encode_notification};
 pub use shape::{KEY_PADDING, check_key, check_worker_address, without_empty_domains};
-
-pub(crate) use frame::COMMAND_PREFIX;

@@ -6,10 +6,16 @@
 //! A reply is the call number and an outcome; a read's bytes follow.
 
 use super::field::Reader;
-use crate::XferOp;
+use crate::descriptor::XferOp;
 use crate::error::Result;
 
 pub const SPAN_BYTES: usize = 20;
+/// The most data in one request or reply: enough to make a system call cheap, and little enough to
+/// stay in the cache.
+pub(crate) const MAX_DATA_BYTES: usize = 256 << 10;
+pub(crate) const MAX_SPANS: usize = 1024;
+/// A TCP segment that holds a whole request, which then needs no reassembly.
+pub(crate) const SEGMENT_BYTES: usize = MAX_DATA_BYTES + MAX_SPANS * SPAN_BYTES + (4 << 10);
 
 /// A range in one of the target's regions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

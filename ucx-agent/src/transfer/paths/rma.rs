@@ -2,14 +2,14 @@
 
 use ucx::{Block, Region};
 
-use super::{Job, Window};
+use crate::descriptor::XferOp;
 use crate::error::Result;
-use crate::plan::Segment;
-use crate::request::XferOp;
+use crate::transfer::job::{Job, Window};
+use crate::transfer::plan::Segment;
 
 const WINDOW: Window = Window { batches: 2, segments_each: 1024, bytes_each: 8 << 20 };
 
-pub(super) async fn run(job: &Job) -> Result<()> {
+pub(in crate::transfer) async fn run(job: &Job) -> Result<()> {
     let moved = job.pump(WINDOW, |batch| start(job, &batch)).await;
     if job.op == XferOp::Read {
         return moved;

@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use super::pieces::{Piece, pieces, scatter};
 use super::{Packing, REQUEST_ID};
+use crate::descriptor::XferOp;
 use crate::error::Result;
-use crate::plan::Segment;
-use crate::request::XferOp;
 use crate::sync::{Lock, Watched, race};
-use crate::transfer::{Job, deregistered};
+use crate::transfer::job::{Job, deregistered};
+use crate::transfer::plan::Segment;
 use crate::wire::packed::{Reply, Request, SPAN_BYTES, Span};
 
 /// How long a reply may take before an empty request follows. Each further one waits twice as long.
@@ -54,7 +54,7 @@ struct Call<'a> {
 
 impl<'a> Call<'a> {
     fn start(packing: &'a Packing, job: &Job, batch: &[Segment]) -> Call<'a> {
-        let Packing { calls, native_address, .. } = packing;
+        let (calls, native_address) = (&packing.calls, &packing.regions.identity.native_address);
         let id = calls.last_id.fetch_add(1, Ordering::Relaxed);
         let span = |segment: &Segment| Span {
             region: job.remote[segment.remote.region].id.expect("the path is packed"),

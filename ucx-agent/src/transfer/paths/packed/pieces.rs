@@ -5,8 +5,8 @@ use std::sync::Arc;
 use ucx::Region;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::LocalRegion;
 use crate::ranges::fits;
+use crate::regions::LocalRegion;
 
 /// Consecutive blocks in one region, each an offset and a length.
 pub(super) struct Piece {

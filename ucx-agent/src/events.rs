@@ -1,13 +1,17 @@
 //! What happens to an agent outside any call.
 
-use crate::agent::Agent;
+use std::sync::Arc;
+
+use ucx::{Shared, Worker};
+
 use crate::error::Error;
-use crate::inbox::Inbox;
+use crate::identity::KeepAlive;
+use crate::inbox::{Inbox, Queue};
 
 /// What an event counts for in its queue, which thus holds about 32,000.
 const EVENT_BYTES: usize = 4096;
 
-/// Something that happened to an agent; see [`Agent::events`].
+/// Something that happened to an agent; see [`Agent::events`](crate::Agent::events).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
@@ -42,15 +46,25 @@ pub enum Event {
     },
 }
 
-impl Agent {
-    /// The agent's events. Nothing depends on their being read.
-    pub fn events(&self) -> Inbox<Event> {
-        Inbox::new(self, &self.0.events)
+/// Where an agent's parts put its events. Clones share the queue.
+#[derive(Clone)]
+pub(crate) struct Events {
+    agent: Arc<str>,
+    queue: Arc<Queue<Event>>,
+}
+
+impl Events {
+    pub fn new(agent: &str, stock: &Worker<Shared>, native: &Worker<Shared>) -> Events {
+        Events { agent: agent.into(), queue: Arc::new(Queue::new("event", stock, native)) }
     }
 
-    pub(crate) fn announce(&self, event: Event) {
-        tracing::debug!(agent = self.name(), ?event);
-        if !self.0.events.push(event, EVENT_BYTES) {
+    pub fn inbox(&self, agent: KeepAlive) -> Inbox<Event> {
+        Inbox::new(agent, &self.queue)
+    }
+
+    pub fn announce(&self, event: Event) {
+        tracing::debug!(agent = &*self.agent, ?event);
+        if !self.queue.push(event, EVENT_BYTES) {
             let count_in = |last: &mut Event| match last {
                 Event::Missed { count } => {
                     *count += 1;
@@ -58,12 +72,12 @@ impl Agent {
                 }
                 _ => false,
             };
-            self.0.events.mark(count_in, Event::Missed { count: 1 });
+            self.queue.mark(count_in, Event::Missed { count: 1 });
         }
     }
 
-    pub(crate) fn report(&self, error: Error) {
-        tracing::warn!(agent = self.name(), %error);
+    pub fn report(&self, error: Error) {
+        tracing::warn!(agent = &*self.agent, %error);
         self.announce(Event::Error(error));
     }
 }

@@ -4,15 +4,15 @@ use std::sync::atomic::{self, Ordering};
 
 use ucx::SharedBytes;
 
-use super::Job;
+use crate::descriptor::XferOp;
 use crate::error::Result;
-use crate::plan::Segment;
-use crate::request::XferOp;
+use crate::transfer::job::Job;
+use crate::transfer::plan::Segment;
 
 /// A transfer this large would only sweep the caches, so its stores go around them.
 const UNCACHED_BYTES: usize = 32 << 20;
 
-pub(super) fn run(job: &Job) -> Result<()> {
+pub(in crate::transfer) fn run(job: &Job) -> Result<()> {
     let is_uncached = job.plan.bytes >= UNCACHED_BYTES;
     for &Segment { local, remote, len } in &job.plan.segments {
         let here: &SharedBytes = &job.local[local.region].region;

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use crate::descriptor::{DescList, StridedDescriptor};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ranges::{Extent, Regions, covering};
+use crate::ranges::{ByExtent, Extent, locate};
 
 /// A position in one of a list's or a plan's regions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ impl<R> Blocks<R> {
     pub fn resolve<D: Copy + Into<StridedDescriptor>, T>(
         list: &DescList<D>,
         owner: &str,
-        known: &Regions<T>,
+        known: &ByExtent<T>,
         hold: impl Fn(&T) -> R,
     ) -> Result<Blocks<R>> {
         let runs = Vec::with_capacity(list.len());
@@ -103,22 +103,6 @@ impl<R> Blocks<R> {
         }];
         Ok((run.start.after((index - run.first) * run.stride), run.len))
     }
-}
-
-/// The region of agent `owner` that holds descriptor `index` of some list.
-pub(crate) fn locate<'a, R>(
-    regions: &'a Regions<R>,
-    index: usize,
-    wanted: &Extent,
-    owner: &str,
-) -> Result<(&'a Extent, &'a R)> {
-    covering(regions, wanted).ok_or_else(|| Error::new(
-        ErrorKind::OutOfBounds,
-        format!(
-            "descriptor {index} ({wanted}) is not inside one region of agent {owner:?}; check its \
-             memory type and device id, that it is registered, and that the metadata is current"
-        ),
-    ))
 }
 
 /// One contiguous copy.

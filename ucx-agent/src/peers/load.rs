@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ucx::{Address, Descriptor};
 
-use crate::agent::Agent;
+use super::Peers;
+use super::peer::{Contact, Native, Peer, RemoteRegion, unknown_peer};
 use crate::descriptor::MemType;
 use crate::error::{Error, ErrorKind, Result};
-use crate::peer::{Contact, Native, Peer, RemoteRegion, unknown_peer};
-use crate::ranges::{Extent, Regions};
+use crate::ranges::{ByExtent, Extent};
 use crate::wire::{
     self, AgentExtension, EXTENSION_BACKEND, Metadata, RegionExtension, UCX_BACKEND,
 };
@@ -20,7 +20,7 @@ struct Checked {
     contact: Option<Contact>,
     /// See [`AgentExtension::horizon`].
     horizon: u64,
-    regions: Regions<Offer>,
+    regions: ByExtent<Offer>,
 }
 
 struct Offer {
@@ -29,25 +29,10 @@ struct Offer {
     identity: Option<(u64, u64)>,
 }
 
-impl Agent {
-    /// Loads full or partial metadata, connects, and returns the peer's name.
-    ///
-    /// More metadata for a known peer updates it on the same connection. Regions are added; those
-    /// that full metadata from one of our agents lacks are removed. Metadata from a new agent under
-    /// a known name replaces the old one, whose requests become
-    /// [`StalePeer`](ErrorKind::StalePeer).
-    pub fn load_remote_md(&self, blob: &[u8]) -> Result<String> {
-        Ok(self.load(blob, None, false)?.name().to_owned())
-    }
-
-    /// As [`load_remote_md`](Self::load_remote_md), for metadata that you know to be full: regions
-    /// that it lacks are removed. NIXL's own metadata does not say whether it is.
-    pub fn reload_remote_md(&self, blob: &[u8]) -> Result<String> {
-        Ok(self.load(blob, None, true)?.name().to_owned())
-    }
-
-    pub(crate) fn load(
-        &self,
+impl Peers {
+    /// Loads metadata, which must be that of agent `expected` if there is one.
+    pub fn load(
+        self: &Arc<Self>,
         blob: &[u8],
         expected: Option<&str>,
         is_full: bool,
@@ -58,7 +43,7 @@ impl Agent {
             let message = format!("the metadata is that of agent {name:?}, not {expected:?}");
             return Err(Error::new(ErrorKind::InvalidData, message));
         }
-        if name == self.name() {
+        if name == self.own_name() {
             let message = format!("the metadata has this agent's own name, {name:?}");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
@@ -66,14 +51,14 @@ impl Agent {
     }
 
     /// The agent as its own peer, with its present regions.
-    pub(crate) fn load_self(&self) -> Result<Arc<Peer>> {
-        self.apply(check(&self.get_local_md())?, true)
+    pub(super) fn load_self(self: &Arc<Self>) -> Result<Arc<Peer>> {
+        self.apply(check(&self.own.full_metadata())?, true)
     }
 
-    fn apply(&self, metadata: Checked, is_full: bool) -> Result<Arc<Peer>> {
+    fn apply(self: &Arc<Self>, metadata: Checked, is_full: bool) -> Result<Arc<Peer>> {
         let Checked { name, contact, horizon, regions: offers } = metadata;
-        let _one_at_a_time = self.0.peers.loading.lock();
-        let (peer, is_new) = match (self.0.peers.get(&name), contact) {
+        let _one_at_a_time = self.loading.lock();
+        let (peer, is_new) = match (self.get(&name), contact) {
             (Some(known), Some(contact)) if known.is_at(&contact) => (known, false),
             (_, Some(contact)) => (Peer::connect(self, name, &contact)?, true),
             (Some(known), None) => (known, false),
@@ -110,8 +95,8 @@ impl Agent {
 }
 
 /// Attaches the regions that `peer` does not have yet.
-fn attach_new(peer: &Peer, offers: &Regions<Offer>) -> Result<Regions<Arc<RemoteRegion>>> {
-    let mut added = Regions::new();
+fn attach_new(peer: &Peer, offers: &ByExtent<Offer>) -> Result<ByExtent<Arc<RemoteRegion>>> {
+    let mut added = ByExtent::new();
     for (extent, offer) in offers {
         let id = match (offer.identity, &peer.native) {
             (Some((incarnation, id)), Some(native)) if incarnation == native.incarnation => {
@@ -184,8 +169,8 @@ fn check_connections(metadata: &Metadata) -> Result<Option<(Contact, u64)>> {
     )))
 }
 
-fn check_regions(metadata: &Metadata) -> Result<Regions<Offer>> {
-    let mut offers = Regions::new();
+fn check_regions(metadata: &Metadata) -> Result<ByExtent<Offer>> {
+    let mut offers = ByExtent::new();
     // Our own record of a region comes second, and takes the place of NIXL's.
     for backend in [UCX_BACKEND, EXTENSION_BACKEND] {
         for section in metadata.sections.iter().filter(|section| section.backend == backend) {

@@ -1,9 +1,8 @@
 //! The metadata that this agent gives out.
 
-use crate::agent::Agent;
+use super::{LocalRegions, Table};
 use crate::descriptor::{RegDescList, RegDescriptor};
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::LocalRegions;
 use crate::ranges::Extent;
 use crate::wire::list::mem_type_code;
 use crate::wire::{
@@ -16,30 +15,21 @@ fn key_for_nixl(key: &[u8]) -> Vec<u8> {
     mended.flatten().unwrap_or_else(|| key.to_vec())
 }
 
-impl Agent {
-    /// The full metadata: how to reach this agent, and all its regions. Whoever has it can read
-    /// and write this process's memory.
-    pub fn get_local_md(&self) -> Vec<u8> {
-        let mut regions = self.0.regions.lock();
+impl LocalRegions {
+    pub fn full_metadata(&self) -> Vec<u8> {
+        let mut regions = self.table.lock();
         let extents = Vec::from_iter(regions.by_extent.keys().copied());
         let connections = self.connections(regions.changes);
         self.describe(connections, &mut regions, &extents)
     }
 
-    /// Metadata for some regions, which the list must name exactly.
-    ///
-    /// It says how to reach this agent if `with_connection` is set or the list is empty.
-    pub fn get_local_partial_md(
-        &self,
-        list: &RegDescList,
-        with_connection: bool,
-    ) -> Result<Vec<u8>> {
+    pub fn partial_metadata(&self, list: &RegDescList, with_connection: bool) -> Result<Vec<u8>> {
         let mut extents =
             Vec::from_iter(list.iter().map(|desc| Extent::new(list.mem_type(), desc.range())));
         extents.retain(|extent| extent.len > 0);
         extents.sort();
         extents.dedup();
-        let mut regions = self.0.regions.lock();
+        let mut regions = self.table.lock();
         if let Some(unknown) = extents.iter().find(|extent| !regions.by_extent.contains_key(extent))
         {
             let message = format!("no region is registered exactly as ({unknown})");
@@ -51,13 +41,16 @@ impl Agent {
 
     fn connections(&self, horizon: u64) -> Vec<Connection> {
         let extension = AgentExtension {
-            incarnation: self.0.incarnation,
+            incarnation: self.identity.incarnation,
             horizon,
-            stock_address: &self.0.stock_address.to_bytes(),
-            native_address: self.0.packing.native_address(),
+            stock_address: &self.identity.stock_address.to_bytes(),
+            native_address: &self.identity.native_address,
         };
         vec![
-            Connection { backend: UCX_BACKEND.into(), info: self.0.stock_address.as_raw().into() },
+            Connection {
+                backend: UCX_BACKEND.into(),
+                info: self.identity.stock_address.as_raw().into(),
+            },
             Connection { backend: EXTENSION_BACKEND.into(), info: extension.encode() },
         ]
     }
@@ -66,7 +59,7 @@ impl Agent {
     fn describe(
         &self,
         connections: Vec<Connection>,
-        regions: &mut LocalRegions,
+        regions: &mut Table,
         extents: &[Extent],
     ) -> Vec<u8> {
         let mut sections = Vec::new();
@@ -77,7 +70,7 @@ impl Agent {
                 let descriptor = local.region.descriptor();
                 regions.published.entry(*extent).or_insert_with(|| descriptor.raw_key().into());
                 keys.push(RegDescriptor::new(extent.desc(), key_for_nixl(descriptor.raw_key())));
-                let (incarnation, descriptor) = (self.0.incarnation, &descriptor.to_bytes());
+                let (incarnation, descriptor) = (self.identity.incarnation, &descriptor.to_bytes());
                 let extension = RegionExtension { incarnation, id: local.id, descriptor };
                 extensions.push(RegDescriptor::new(extent.desc(), extension.encode()));
             }
@@ -89,6 +82,6 @@ impl Agent {
                 regions: extensions,
             });
         }
-        Metadata { agent: self.0.name.clone(), connections, sections }.encode()
+        Metadata { agent: self.identity.name.clone(), connections, sections }.encode()
     }
 }

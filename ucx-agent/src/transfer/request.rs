@@ -4,28 +4,20 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use crate::agent::Agent;
-use crate::descriptor::{DescList, StridedDescriptor, XferDescList};
+use super::Transfers;
+use super::plan::{Blocks, Plan};
+use crate::descriptor::{DescList, StridedDescriptor, XferOp};
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::LocalRegion;
-use crate::peer::{PeerRef, RemoteRegion};
-use crate::plan::{Blocks, Plan};
-
-/// The direction of a transfer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum XferOp {
-    /// From the peer's memory into this agent's.
-    Read,
-    /// From this agent's memory into the peer's.
-    Write,
-}
+use crate::identity::KeepAlive;
+use crate::peers::{PeerRef, RemoteRegion};
+use crate::regions::LocalRegion;
 
 /// A list whose blocks have been checked once, to pick from by index in many requests.
 ///
 /// It keeps neither memory nor a peer alive.
 pub struct XferDlistHandle {
     side: Side,
-    agent: Agent,
+    agent: KeepAlive,
 }
 
 enum Side {
@@ -54,19 +46,19 @@ impl fmt::Debug for XferDlistHandle {
     }
 }
 
-/// A transfer that can be [posted](Agent::post_xfer_req) any number of times, also while it is
+/// A transfer that can be [posted](crate::Agent::post_xfer_req) any number of times, also while it is
 /// under way. Cloning is cheap.
 ///
 /// It keeps neither memory nor a peer alive: posting fails once one of them is gone.
 #[derive(Clone)]
 #[must_use = "a request does nothing until it is posted"]
 pub struct XferRequest {
-    pub(crate) op: XferOp,
-    pub(crate) plan: Arc<Plan<Weak<LocalRegion>, Weak<RemoteRegion>>>,
-    pub(crate) peer: PeerRef,
-    pub(crate) notification: Option<Arc<[u8]>>,
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) agent: Agent,
+    pub(super) op: XferOp,
+    pub(super) plan: Arc<Plan<Weak<LocalRegion>, Weak<RemoteRegion>>>,
+    pub(super) peer: PeerRef,
+    pub(super) notification: Option<Arc<[u8]>>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) agent: KeepAlive,
 }
 
 impl XferRequest {
@@ -93,62 +85,33 @@ impl fmt::Debug for XferRequest {
     }
 }
 
-impl Agent {
-    /// Checks a plain or a strided list against the regions of agent `name`.
-    ///
-    /// The empty name makes the local side of requests. This agent's own name makes a remote side,
-    /// for transfers within the agent.
-    pub fn prepare_xfer_dlist<D: Copy + Into<StridedDescriptor>>(
+impl Transfers {
+    pub fn prepare_local<D: Copy + Into<StridedDescriptor>>(
         &self,
-        name: &str,
+        agent: KeepAlive,
         list: &DescList<D>,
     ) -> Result<XferDlistHandle> {
-        if !name.is_empty() {
-            return self.prepare_remote(name, list);
-        }
-        let regions = self.0.regions.lock();
-        let blocks = Blocks::resolve(list, self.name(), &regions.by_extent, Arc::downgrade)?;
-        Ok(XferDlistHandle { side: Side::Local(blocks), agent: self.clone() })
+        let blocks = Blocks::resolve(
+            list,
+            &agent.identity().name,
+            &self.regions.table.lock().by_extent,
+            Arc::downgrade,
+        )?;
+        Ok(XferDlistHandle { side: Side::Local(blocks), agent })
     }
 
-    fn prepare_remote<D: Copy + Into<StridedDescriptor>>(
+    pub fn prepare_remote<D: Copy + Into<StridedDescriptor>>(
         &self,
+        agent: KeepAlive,
         name: &str,
         list: &DescList<D>,
     ) -> Result<XferDlistHandle> {
-        let peer = self.peer(name)?;
+        let peer = self.peers.find(name)?;
         let blocks = Blocks::resolve(list, name, &peer.regions.lock().by_extent, Arc::downgrade)?;
-        Ok(XferDlistHandle { side: Side::Remote(peer.downgrade(), blocks), agent: self.clone() })
+        Ok(XferDlistHandle { side: Side::Remote(peer.downgrade(), blocks), agent })
     }
 
-    /// A request that pairs the blocks of two prepared lists by index. Pairs that follow each other
-    /// on both sides are merged.
-    pub fn make_xfer_req(
-        &self,
-        op: XferOp,
-        local: &XferDlistHandle,
-        local_indices: &[usize],
-        remote: &XferDlistHandle,
-        remote_indices: &[usize],
-    ) -> Result<XferRequest> {
-        self.pair(op, local, local_indices.iter().copied(), remote, remote_indices.iter().copied())
-    }
-
-    /// A request that pairs the blocks of two plain lists in order. Pairs that follow each other on
-    /// both sides are merged.
-    pub fn create_xfer_req(
-        &self,
-        op: XferOp,
-        local: &XferDescList,
-        remote: &XferDescList,
-        peer: &str,
-    ) -> Result<XferRequest> {
-        let (remote, local) =
-            (self.prepare_remote(peer, remote)?, self.prepare_xfer_dlist("", local)?);
-        self.pair(op, &local, 0..local.len(), &remote, 0..remote.len())
-    }
-
-    fn pair(
+    pub fn pair(
         &self,
         op: XferOp,
         local: &XferDlistHandle,
@@ -157,20 +120,21 @@ impl Agent {
         remote_indices: impl ExactSizeIterator<Item = usize>,
     ) -> Result<XferRequest> {
         self.check_own(&local.agent).and(self.check_own(&remote.agent))?;
+        let agent = local.agent.clone();
         let (Side::Local(local), Side::Remote(peer, remote)) = (&local.side, &remote.side) else {
             let message =
                 "prepare the local list under the empty name, and the remote one under the peer's";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         };
-        peer.get(self)?;
+        peer.get(&self.peers)?;
         let plan = Arc::new(Plan::new(local, local_indices, remote, remote_indices)?);
-        let (peer, agent) = (peer.clone(), self.clone());
+        let peer = peer.clone();
         Ok(XferRequest { op, plan, peer, notification: None, timeout: None, agent })
     }
 
-    pub(crate) fn check_own(&self, maker: &Agent) -> Result<()> {
-        if !Arc::ptr_eq(&self.0, &maker.0) {
-            let message = format!("another agent, {:?}, prepared this", maker.name());
+    pub(super) fn check_own(&self, maker: &KeepAlive) -> Result<()> {
+        if maker.identity().incarnation != self.regions.identity.incarnation {
+            let message = format!("another agent, {:?}, prepared this", maker.identity().name);
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         Ok(())

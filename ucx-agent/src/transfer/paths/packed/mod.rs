@@ -13,27 +13,25 @@ use ucx::{Address, AmEnvelope, Endpoint, Protocol, Shared, Slice};
 
 use self::calls::Calls;
 use self::pieces::{Piece, blocks, pieces, scatter, total_bytes};
-use super::{Job, Window};
-use crate::agent::Agent;
 use crate::descriptor::MemType;
+use crate::descriptor::XferOp;
 use crate::error::Result;
-use crate::request::XferOp;
+use crate::regions::LocalRegions;
 use crate::sync::Lock;
-use crate::wire::packed::{Reply, Request, SPAN_BYTES};
+use crate::transfer::job::{Job, Window};
+use crate::wire::packed::{MAX_DATA_BYTES, MAX_SPANS, Reply, Request};
+use crate::workers::Workers;
 
 const REQUEST_ID: u16 = 1;
 const REPLY_ID: u16 = 2;
 
-/// A batch is large enough to make a system call cheap, and small enough to stay in the cache.
-const WINDOW: Window = Window { batches: 8, segments_each: 1024, bytes_each: 256 << 10 };
-/// A TCP segment that holds a whole request, which then needs no reassembly.
-pub(crate) const SEGMENT_BYTES: usize =
-    WINDOW.bytes_each + WINDOW.segments_each * SPAN_BYTES + (4 << 10);
+const WINDOW: Window = Window { batches: 8, segments_each: MAX_SPANS, bytes_each: MAX_DATA_BYTES };
 const SPARE_BUFFERS: usize = 2 * WINDOW.batches;
 
 /// An agent's state for this path, in both roles.
 pub(crate) struct Packing {
-    native_address: Vec<u8>,
+    workers: Workers,
+    regions: Arc<LocalRegions>,
     calls: Calls,
     /// The endpoints that answer initiators, by the address in their requests.
     initiators: Lock<HashMap<Vec<u8>, Endpoint<Shared>>>,
@@ -42,13 +40,22 @@ pub(crate) struct Packing {
 }
 
 impl Packing {
-    pub fn new(native_address: Vec<u8>) -> Packing {
+    pub fn start(workers: &Workers, regions: &Arc<LocalRegions>) -> Result<Arc<Packing>> {
         let (calls, initiators, buffers) = Default::default();
-        Packing { native_address, calls, initiators, buffers }
-    }
-
-    pub fn native_address(&self) -> &[u8] {
-        &self.native_address
+        let this = Arc::new(Packing {
+            workers: workers.clone(),
+            regions: regions.clone(),
+            calls,
+            initiators,
+            buffers,
+        });
+        let (target, initiator) = (this.clone(), this.clone());
+        workers.on_messages(&workers.native, REQUEST_ID, move |bytes| {
+            target.on_request(bytes).map_err(|error| error.within("serving a peer's transfer"))
+        })?;
+        workers
+            .on_messages(&workers.native, REPLY_ID, move |bytes| initiator.calls.on_reply(bytes))?;
+        Ok(this)
     }
 
     /// Sends `head` and then the bytes of `from`. A failure shows as the end of the endpoint.
@@ -83,14 +90,13 @@ impl Packing {
         sent
     }
 
-    fn on_request(&self, agent: &Agent, bytes: &[u8]) -> Result<()> {
+    fn on_request(self: &Arc<Self>, bytes: &[u8]) -> Result<()> {
         let request = Request::decode(bytes)?;
-        let endpoint = self.endpoint_to(agent, request.reply_to)?;
+        let endpoint = self.endpoint_to(request.reply_to)?;
         let spans = request.spans().map(|span| (span.region, span.offset, span.len as usize));
         let find = |id| {
-            agent
-                .0
-                .regions
+            self.regions
+                .table
                 .lock()
                 .by_id
                 .get(&id)
@@ -107,15 +113,14 @@ impl Packing {
         Ok(self.send(&endpoint, REPLY_ID, head, &found)?)
     }
 
-    fn endpoint_to(&self, agent: &Agent, address: &[u8]) -> Result<Endpoint<Shared>> {
+    fn endpoint_to(self: &Arc<Self>, address: &[u8]) -> Result<Endpoint<Shared>> {
         if let Some(known) = self.initiators.lock().get(address) {
             return Ok(known.clone());
         }
-        let endpoint = agent.0.native.connect_worker(&Address::from_bytes(address)?)?;
+        let endpoint = self.workers.native.connect_worker(&Address::from_bytes(address)?)?;
         self.initiators.lock().insert(address.to_vec(), endpoint.clone());
-        let (closed, packing, address) =
-            (endpoint.closed(), agent.0.packing.clone(), address.to_vec());
-        agent.0.tasks.spawn(&agent.0.native, async move {
+        let (closed, packing, address) = (endpoint.closed(), self.clone(), address.to_vec());
+        self.workers.tasks.spawn(&self.workers.native, async move {
             closed.await;
             let _ended = packing.initiators.lock().remove(&address);
         });
@@ -133,18 +138,6 @@ fn started<B: ucx::Buffer>(
     Ok(())
 }
 
-pub(crate) fn serve(agent: &Agent) -> Result<()> {
-    let worker = &agent.0.native;
-    agent.on_messages(worker, REQUEST_ID, |agent, bytes| {
-        agent
-            .0
-            .packing
-            .on_request(agent, bytes)
-            .map_err(|error| error.within("serving a peer's transfer"))
-    })?;
-    agent.on_messages(worker, REPLY_ID, |agent, bytes| agent.0.packing.calls.on_reply(bytes))
-}
-
-pub(super) async fn run(job: &Job, packing: &Packing) -> Result<()> {
+pub(in crate::transfer) async fn run(job: &Job, packing: &Packing) -> Result<()> {
     job.pump(WINDOW, |batch| calls::move_batch(packing, job, batch)).await
 }

@@ -1,14 +1,13 @@
 //! GPU pools, and memory views for kernels.
 
 use ucx::Shared;
-use ucx_device::{Gpu, GpuRegion, MemoryList};
+use ucx_device::{Gpu, MemoryList};
 
-use crate::agent::Agent;
+use super::Agent;
 use crate::descriptor::{DescList, MemType, XferDescList, XferDescriptor};
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::{Exposed, RegistrationHandle};
-use crate::plan::locate;
-use crate::ranges::Extent;
+use crate::ranges::{Extent, locate};
+use crate::regions::{Exposed, RegistrationHandle};
 
 /// Blocks that a GPU kernel can put from and to: a list of the `ucx-device` crate, which is a
 /// kernel argument, keeps its memory alive, and says when a peer's loss has made it invalid.
@@ -33,8 +32,12 @@ impl Agent {
     ///
     /// Posting a transfer of this memory first waits for the work on `gpu`'s stream.
     pub fn allocate_gpu(&self, gpu: &Gpu, len: usize) -> Result<RegistrationHandle> {
-        let allocate = || Ok(Exposed::Gpu(gpu.expose(self.0.stock.context(), len)?));
-        self.add_pool(MemType::Vram, gpu.ordinal() as u64, allocate)
+        let allocate = || Ok(Exposed::Gpu(gpu.expose(self.0.workers.stock.context(), len)?));
+        Ok(self.handle_of(self.0.regions.add_pool(
+            MemType::Vram,
+            gpu.ordinal() as u64,
+            allocate,
+        )?))
     }
 
     /// A view of this agent's blocks alone. Needs UCX 1.21; see [`prep_mem_view`](Self::prep_mem_view).
@@ -58,11 +61,11 @@ impl Agent {
             let message = "views need an agent that was made with `AgentConfig::gpu`";
             return Err(Error::new(ErrorKind::Config, message));
         };
-        let mut view = gpu.list(&self.0.stock).timeout(self.0.config.timeout);
+        let mut view = gpu.list(&self.0.workers.stock).timeout(self.0.config.timeout);
         for (index, &desc) in local.iter().enumerate() {
             let block = Extent::new(local.mem_type(), desc);
             let (offset, found) =
-                locate(&self.0.regions.lock().by_extent, index, &block, self.name())
+                locate(&self.0.regions.table.lock().by_extent, index, &block, self.name())
                     .map(|(extent, found)| (block.addr - extent.addr, found.clone()))?;
             view = view.local(&found.region, offset, block.len);
         }
@@ -71,22 +74,11 @@ impl Agent {
                 view = view.gap();
                 continue;
             };
-            let (peer, block) = (self.peer(agent)?, Extent::new(remote.mem_type(), *range));
+            let (peer, block) = (self.0.peers.find(agent)?, Extent::new(remote.mem_type(), *range));
             let (offset, found) = locate(&peer.regions.lock().by_extent, index, &block, agent)
                 .map(|(extent, found)| (block.addr - extent.addr, found.clone()))?;
             view = view.remote(&found.region, offset, block.len);
         }
         Ok(view.build()?)
-    }
-}
-
-impl RegistrationHandle {
-    /// The memory of a pool from [`Agent::allocate_gpu`], for cudarc's copies and as a kernel
-    /// argument.
-    pub fn gpu_region(&self) -> Option<&GpuRegion> {
-        match &self.local.region {
-            Exposed::Gpu(region) => Some(region),
-            Exposed::Plain(_) => None,
-        }
     }
 }

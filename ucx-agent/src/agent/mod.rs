@@ -1,0 +1,108 @@
+//! The agent's public methods, a file for each topic. Each hands its work to one of the parts that
+//! are put together here, and none of those knows the agent.
+
+mod exchange;
+#[cfg(feature = "cuda")]
+pub(crate) mod gpu;
+mod memory;
+mod notifications;
+mod peers;
+mod transfers;
+
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use crate::config::AgentConfig;
+use crate::error::Result;
+use crate::exchange::Exchange;
+use crate::identity::{Identity, KeepAlive, Maker};
+use crate::limits::check_name;
+use crate::notifications::Notifications;
+use crate::peers::Peers;
+use crate::regions::LocalRegions;
+use crate::tasks::Tasks;
+use crate::transfer::Transfers;
+use crate::workers::Workers;
+
+/// A named set of memory regions, which peers read and write, and which reads and writes theirs.
+///
+/// An agent is `Send + Sync`, progresses by itself and sleeps when idle. Clones share it, and what
+/// it makes keeps it alive. Dropping the last handle waits for no peer: it ends all connections and
+/// any transfer still under way. See [`flush_notifications`](Self::flush_notifications).
+#[derive(Clone)]
+pub struct Agent(Arc<Parts>);
+
+struct Parts {
+    /// Tasks hold other parts, so they are dropped first.
+    _tasks: Tasks,
+    exchange: Arc<Exchange>,
+    transfers: Transfers,
+    notifications: Arc<Notifications>,
+    peers: Arc<Peers>,
+    regions: Arc<LocalRegions>,
+    workers: Workers,
+    config: AgentConfig,
+}
+
+impl Maker for Parts {
+    fn identity(&self) -> &Identity {
+        &self.regions.identity
+    }
+}
+
+impl Agent {
+    /// An agent with the default settings. `name` must be unique among its peers.
+    pub fn new(name: &str) -> Result<Agent> {
+        Agent::new_configured(name, &AgentConfig::default())
+    }
+
+    /// An agent with settings of your own.
+    pub fn new_configured(name: &str, config: &AgentConfig) -> Result<Agent> {
+        check_name(name)?;
+        let (tasks, config) = (Tasks::default(), config.clone());
+        let workers = Workers::new(name, &config, tasks.spawner())?;
+        let regions = Arc::new(LocalRegions::new(Arc::new(Identity {
+            name: name.to_owned(),
+            incarnation: RandomState::new().hash_one(std::process::id()),
+            stock_address: workers.stock.address()?,
+            native_address: workers.native.address()?.to_bytes(),
+        })));
+        let peers = Arc::new(Peers::new(workers.clone(), regions.clone(), config.timeout));
+        let notifications = Notifications::start(name, &workers)?;
+        let transfers = Transfers::start(
+            workers.clone(),
+            regions.clone(),
+            peers.clone(),
+            notifications.clone(),
+        )?;
+        let events = workers.events.clone();
+        let exchange =
+            Arc::new(Exchange::new(config.clone(), regions.clone(), peers.clone(), events));
+        Ok(Agent(Arc::new(Parts {
+            _tasks: tasks,
+            exchange,
+            transfers,
+            notifications,
+            peers,
+            regions,
+            workers,
+            config,
+        })))
+    }
+
+    /// The agent's name.
+    pub fn name(&self) -> &str {
+        &self.0.identity().name
+    }
+
+    fn keep_alive(&self) -> KeepAlive {
+        self.0.clone()
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Agent").field("name", &self.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,127 @@
+//! Notifications: eager active messages with id 0, as NIXL sends them.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use ucx::{AmEnvelope, Protocol};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::inbox::{QUEUE_BYTES, Queue};
+use crate::limits::{MAX_NOTIFICATION_BYTES, check_size};
+use crate::peers::Peer;
+use crate::sync::Deadline;
+use crate::tasks::Spawner;
+use crate::wire::{decode_notification, encode_notification};
+use crate::workers::Workers;
+
+const MESSAGE_ID: u16 = 0;
+/// What may wait to be sent to one peer.
+const BACKLOG_BYTES: usize = 64 << 20;
+/// What a waiting send counts for beside its own bytes.
+const SEND_BYTES: usize = 1024;
+
+/// A message from another agent, sent by itself or after a transfer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notification {
+    sender: String,
+    message: Vec<u8>,
+}
+
+impl Notification {
+    /// The name that the sender gave. Its metadata need not be loaded here.
+    pub fn sender(&self) -> &str {
+        &self.sender
+    }
+
+    /// The message, which is any bytes.
+    pub fn message(&self) -> &[u8] {
+        &self.message
+    }
+
+    /// The message, without a copy.
+    pub fn into_message(self) -> Vec<u8> {
+        self.message
+    }
+}
+
+/// Sends an agent's notifications, and queues those that arrive.
+pub(crate) struct Notifications {
+    sender: String,
+    tasks: Spawner,
+    pub queue: Arc<Queue<Notification>>,
+}
+
+impl Notifications {
+    /// Starts to move notifications out of UCX's buffers, which are far larger than most of them.
+    pub fn start(name: &str, workers: &Workers) -> Result<Arc<Notifications>> {
+        let queue = Arc::new(Queue::new("notification", &workers.stock, &workers.native));
+        let this =
+            Arc::new(Notifications { sender: name.into(), tasks: workers.tasks.clone(), queue });
+        for (worker, is_stock) in [(&workers.stock, true), (&workers.native, false)] {
+            let this = this.clone();
+            workers.on_messages(worker, MESSAGE_ID, move |payload| {
+                this.queue.came_by_stock.store(is_stock, Ordering::Relaxed);
+                this.take_in(payload)
+            })?;
+        }
+        Ok(this)
+    }
+
+    pub fn send(&self, peer: &Arc<Peer>, message: &[u8]) -> Result<()> {
+        check_message(message)?;
+        if peer.backlog.quietly(|bytes| *bytes) >= BACKLOG_BYTES {
+            let name = peer.name();
+            let message = format!("agent {name:?} is not taking in its notifications: try later");
+            return Err(Error::new(ErrorKind::Exhausted, message));
+        }
+        let (endpoint, payload) = (peer.for_messages(), encode_notification(&self.sender, message));
+        let weight = SEND_BYTES + payload.len();
+        // NIXL loses a rendezvous message.
+        let mut send =
+            endpoint.am_send(AmEnvelope::new(MESSAGE_ID).protocol(Protocol::Eager), payload);
+        if send.is_finished() {
+            return send.wait().map(drop).map_err(|error| peer.explain(error.into()));
+        }
+        peer.backlog.quietly(|bytes| *bytes += weight);
+        let waiting = peer.clone();
+        self.tasks.spawn(endpoint.worker(), async move {
+            // A failure here is the peer's loss, which has an event of its own.
+            let _ = send.await;
+            waiting.backlog.update(|bytes| *bytes -= weight);
+        });
+        Ok(())
+    }
+
+    fn take_in(&self, payload: &[u8]) -> Result<()> {
+        let (sender, message) = decode_notification(payload)?;
+        let notification = Notification { sender: sender.to_owned(), message: message.to_vec() };
+        if !self.queue.push(notification, sender.len() + message.len()) {
+            return Err(Error::new(
+                ErrorKind::Overflow,
+                format!("discarded a notification from {sender:?}: {QUEUE_BYTES} bytes are unread"),
+            ));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_message(message: &[u8]) -> Result<()> {
+    check_size("notification", message.len() as u64, MAX_NOTIFICATION_BYTES)
+}
+
+/// Blocks until all that has been sent to `peers` is there.
+pub(crate) fn flush(peers: Vec<Arc<Peer>>, timeout: Duration) -> Result<()> {
+    let deadline = Deadline::after(timeout);
+    let flush = |peer: Arc<Peer>| {
+        let left = || deadline.left().unwrap_or(Duration::MAX);
+        let endpoint = peer.for_messages();
+        let sent = peer.backlog.until(|bytes| (*bytes == 0).then_some(()));
+        let flushed = endpoint.worker().block_on_timeout(sent, left());
+        let flushed = flushed.and_then(|()| endpoint.flush().wait_timeout(left())?);
+        flushed.map_err(|error| peer.explain(error))
+    };
+    // One peer's failure must not keep the others from their notifications.
+    let outcomes = Vec::from_iter(peers.into_iter().map(flush));
+    outcomes.into_iter().collect()
+}

@@ -1,0 +1,152 @@
+//! Loaded peers: their connections and regions, and how they end.
+
+mod load;
+mod peer;
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use ucx::{Address, Endpoint, Shared};
+
+use self::peer::{Contact, Native, stale, unknown_peer};
+pub(crate) use self::peer::{Peer, PeerRef, RemoteRegion};
+use crate::error::{Error, ErrorKind, Result};
+use crate::events::Event;
+use crate::regions::LocalRegions;
+use crate::sync::{Lock, race};
+use crate::workers::Workers;
+
+/// The peers that an agent has loaded. It can be among them itself.
+pub(crate) struct Peers {
+    workers: Workers,
+    own: Arc<LocalRegions>,
+    /// How long the transfers of an invalidated peer may go on.
+    timeout: Duration,
+    by_name: Lock<HashMap<String, Arc<Peer>>>,
+    dormant: Lock<Vec<Dormant>>,
+    loading: Lock<()>,
+}
+
+/// The connections to an invalidated peer, for when it is loaded again. UCX would keep their sockets
+/// for as long as the peer lives even if they were closed, and open more each time.
+struct Dormant {
+    /// Its transfers may still be under way, and get the connections aborted.
+    last_use: Weak<Peer>,
+    address: Address,
+    stock: Endpoint<Shared>,
+    native: Option<Native<Endpoint<Shared>>>,
+}
+
+impl Dormant {
+    fn has_failed(&self) -> bool {
+        self.stock.error().is_some()
+            || self.native.as_ref().is_some_and(|it| it.way.error().is_some())
+    }
+}
+
+impl Peers {
+    pub fn new(workers: Workers, own: Arc<LocalRegions>, timeout: Duration) -> Peers {
+        let (by_name, dormant, loading) = Default::default();
+        Peers { workers, own, timeout, by_name, dormant, loading }
+    }
+
+    fn own_name(&self) -> &str {
+        &self.own.identity.name
+    }
+
+    pub fn get(&self, name: &str) -> Option<Arc<Peer>> {
+        self.by_name.lock().get(name).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Peer>> {
+        self.by_name.lock().values().cloned().collect()
+    }
+
+    fn keep_dormant(&self, peer: &Arc<Peer>) {
+        let (address, stock, native) =
+            (peer.address.clone(), peer.stock.clone(), peer.native.clone());
+        // Endpoints are used and dropped without the lock, since that can run the workers' tasks.
+        let mut all = mem::take(&mut *self.dormant.lock());
+        all.retain(|dormant| !dormant.has_failed());
+        all.push(Dormant { last_use: Arc::downgrade(peer), address, stock, native });
+        self.dormant.lock().append(&mut all);
+    }
+
+    fn take_dormant(&self, contact: &Contact) -> Option<Dormant> {
+        let mut all = self.dormant.lock();
+        let index = all.iter().position(|dormant| {
+            dormant.address.as_raw() == contact.stock.as_raw()
+                && dormant.native.is_some() == contact.native.is_some()
+                && dormant.last_use.strong_count() == 0
+        })?;
+        let dormant = all.swap_remove(index);
+        drop(all);
+        Some(dormant).filter(|dormant| !dormant.has_failed())
+    }
+
+    /// The loaded peer of that name, which may be the agent's own.
+    pub fn find(self: &Arc<Self>, name: &str) -> Result<Arc<Peer>> {
+        if name == self.own_name() {
+            return self.load_self();
+        }
+        self.get(name).ok_or_else(|| unknown_peer(name))
+    }
+
+    /// Puts a connected peer in the table, in the place of any other of its name.
+    fn admit(self: &Arc<Self>, peer: &Arc<Peer>) {
+        let name = peer.name().to_owned();
+        let replaced = self.by_name.lock().insert(name.clone(), peer.clone());
+        if let Some(replaced) = replaced {
+            self.lose(&replaced, stale(&name, "has restarted"));
+        }
+        if name != self.own_name() {
+            self.workers.events.announce(Event::PeerLoaded { peer: name });
+        }
+        let closed = race(peer.stock.closed(), peer.for_messages().closed());
+        let (peers, watched) = (Arc::downgrade(self), Arc::downgrade(peer));
+        let _ = peer.watch.set(self.workers.stock.spawn(async move {
+            let cause = closed.await;
+            if let (Some(peers), Some(peer)) = (peers.upgrade(), watched.upgrade()) {
+                let message = format!("agent {:?} is lost: {cause}", peer.name());
+                peers.lose(&peer, Error::new(ErrorKind::PeerLost, message));
+            }
+        }));
+    }
+
+    /// Takes a peer out of the table. Returns whether this is the first word of its end.
+    fn retire(&self, peer: &Arc<Peer>, end: Error) -> bool {
+        let mut peers = self.by_name.lock();
+        if peers.get(peer.name()).is_some_and(|listed| Arc::ptr_eq(listed, peer)) {
+            peers.remove(peer.name());
+        }
+        peer.end(end)
+    }
+
+    fn lose(&self, peer: &Arc<Peer>, error: Error) {
+        if self.retire(peer, error.clone()) {
+            self.workers.events.announce(Event::PeerLost { peer: peer.name().to_owned(), error });
+        }
+        peer.abort();
+    }
+
+    pub fn invalidate(&self, peer: &Arc<Peer>) {
+        if !self.retire(peer, stale(peer.name(), "has been invalidated")) {
+            return;
+        }
+        self.workers.events.announce(Event::PeerInvalidated { peer: peer.name().to_owned() });
+        self.keep_dormant(peer);
+        // A stopped peer must not hold the last transfers for ever.
+        let (patience, peer) = (self.workers.stock.sleep(self.timeout), Arc::downgrade(peer));
+        self.workers.tasks.spawn(&self.workers.stock, async move {
+            patience.await;
+            peer.upgrade().inspect(|peer| peer.abort());
+        });
+    }
+
+    pub fn invalidate_named(&self, name: &str) -> Result<()> {
+        self.invalidate(&self.get(name).ok_or_else(|| unknown_peer(name))?);
+        Ok(())
+    }
+}

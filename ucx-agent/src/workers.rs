@@ -1,0 +1,62 @@
+//! An agent's two UCX workers, with the means to run tasks on them and to report from those.
+
+use ucx::{AmMessage, Shared, Worker};
+
+use crate::config::AgentConfig;
+use crate::error::{Error, ErrorKind, Result};
+use crate::events::Events;
+use crate::tasks::Spawner;
+
+/// What the messages that wait in UCX may count for. They are taken out after each progress, but one
+/// progress can read 100,000 small ones from its sockets, which count for 8 KiB each.
+const BURST_BYTES: usize = 2 << 30;
+
+/// Each part of an agent has a clone.
+#[derive(Clone)]
+pub(crate) struct Workers {
+    /// For NIXL, and for every put and get.
+    pub stock: Worker<Shared>,
+    /// For messages between our own agents.
+    pub native: Worker<Shared>,
+    pub tasks: Spawner,
+    pub events: Events,
+}
+
+impl Workers {
+    pub fn new(name: &str, config: &AgentConfig, tasks: Spawner) -> Result<Workers> {
+        let stock = config.stock_context()?.shared_worker()?;
+        let native = config.native_context()?.shared_worker()?;
+        Ok(Workers { events: Events::new(name, &stock, &native), stock, native, tasks })
+    }
+
+    /// Has `handle` called with each active message of `id`, and reports its errors.
+    pub fn on_arrivals(
+        &self,
+        worker: &Worker<Shared>,
+        id: u16,
+        handle: impl Fn(AmMessage<Shared>) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (inbox, events) = (worker.am_inbox(id)?, self.events.clone());
+        inbox.set_limit(BURST_BYTES);
+        self.tasks.spawn(worker, async move {
+            loop {
+                let handled = inbox.recv().await.map_err(Error::from).and_then(&handle);
+                handled.unwrap_or_else(|error| events.report(error));
+            }
+        });
+        Ok(())
+    }
+
+    /// As [`on_arrivals`](Self::on_arrivals), for messages that bring their data with them.
+    pub fn on_messages(
+        &self,
+        worker: &Worker<Shared>,
+        id: u16,
+        handle: impl Fn(&[u8]) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        self.on_arrivals(worker, id, move |message| {
+            let problem = "a peer sent a message by rendezvous, which agents never do";
+            handle(message.data().ok_or_else(|| Error::new(ErrorKind::InvalidData, problem))?)
+        })
+    }
+}
