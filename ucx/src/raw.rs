@@ -13,6 +13,8 @@ use crate::context::{Context, Features};
 use crate::endpoint::Endpoint;
 use crate::endpoint::state::Lease;
 use crate::error::{Error, ErrorKind, Result};
+pub use crate::memory::handle::Exposure;
+use crate::memory::region::Region;
 use crate::memory::remote::RemoteRegion;
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
@@ -31,6 +33,22 @@ pub fn memory_handle(buffer: &impl Buffer, context: &Context) -> Option<sys::ucp
         .registration()
         .filter(|registration| registration.context == context_handle(context))
         .map(|registration| registration.handle)
+}
+
+/// As [`Context::expose_raw`], for memory that is read-only or whose type UCX is to find out.
+///
+/// # Safety
+///
+/// As for that call. If `exposure` is [read-only](Exposure::read_only), the memory need not be
+/// writable. Then nothing may write through the region or its descriptor, though safe calls could.
+pub unsafe fn expose(
+    context: &Context,
+    bytes: *mut [u8],
+    exposure: Exposure,
+    owner: impl Any + Send + Sync,
+) -> Result<Region> {
+    // SAFETY: the caller's promise.
+    unsafe { context.expose_as(bytes, exposure, owner) }
 }
 
 /// The context's one value of type `T`, made on first use. The context keeps it until UCX has

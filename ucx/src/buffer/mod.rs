@@ -21,6 +21,12 @@ pub enum MemoryType {
     CudaManaged,
     /// ROCm device memory, which the CPU cannot touch.
     Rocm,
+    /// ROCm managed memory.
+    RocmManaged,
+    /// Level Zero device memory, which the CPU cannot touch.
+    LevelZero,
+    /// Level Zero shared memory.
+    LevelZeroManaged,
 }
 
 impl MemoryType {
@@ -31,11 +37,16 @@ impl MemoryType {
             MemoryType::Cuda => sys::UCS_MEMORY_TYPE_CUDA,
             MemoryType::CudaManaged => sys::UCS_MEMORY_TYPE_CUDA_MANAGED,
             MemoryType::Rocm => sys::UCS_MEMORY_TYPE_ROCM,
+            MemoryType::RocmManaged => sys::UCS_MEMORY_TYPE_ROCM_MANAGED,
+            // `UCS_MEMORY_TYPE_ZE_DEVICE` and `_ZE_MANAGED`, which older headers lack.
+            MemoryType::LevelZero => 7,
+            MemoryType::LevelZeroManaged => 8,
         }
     }
 
     pub(crate) fn from_ucx(code: sys::ucs_memory_type_t) -> Option<MemoryType> {
-        [Self::Host, Self::Cuda, Self::CudaManaged, Self::Rocm]
+        use MemoryType::*;
+        [Host, Cuda, CudaManaged, Rocm, RocmManaged, LevelZero, LevelZeroManaged]
             .into_iter()
             .find(|known| known.to_ucx() == code)
     }

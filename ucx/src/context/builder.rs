@@ -213,6 +213,12 @@ impl ContextBuilder {
         {
             defaults.push(("PROTOS", "^egr*/multi/*"));
         }
+        // Failure detection would turn off the pipeline that large GPU messages need where neither
+        // cuda_ipc nor a card reaches their memory.
+        let has_gpu = domains.iter().any(|name| name == "cuda_cpy" || name == "rocm_cpy");
+        if self.error_mode == ErrorMode::Peer && has_gpu && !older_than(20) {
+            defaults.push(("RNDV_PIPELINE_ERROR_HANDLING", "y"));
+        }
         // Older releases gain nothing, and the receive segment must be at least as large.
         if !older_than(17) && settings.chosen("TCP_RX_SEG_SIZE").is_none() {
             defaults.push(("TCP_TX_SEG_SIZE", "64k"));

@@ -17,6 +17,7 @@ pub use transport::Transport;
 
 use crate::buffer::MemoryType;
 use crate::error::{Error, ErrorKind, Result};
+use crate::process::cuda_hooks;
 use crate::process::library::older_than;
 use crate::process::origin::Origin;
 use crate::process::{fork, log};
@@ -73,10 +74,24 @@ unsafe impl Sync for Profile {}
 impl Profile {
     /// UCX would take memory of an unknown type for host memory, and crash on it.
     pub(crate) fn check_memory_type(&self, memory_type: MemoryType) -> Result<()> {
-        if memory_type == MemoryType::Host || self.memory_types & 1 << memory_type.to_ucx() != 0 {
-            return Ok(());
+        let module = match memory_type {
+            MemoryType::Host => return Ok(()),
+            MemoryType::Cuda | MemoryType::CudaManaged => "cuda",
+            MemoryType::Rocm | MemoryType::RocmManaged => "rocm",
+            MemoryType::LevelZero | MemoryType::LevelZeroManaged => "ze",
+        };
+        if self.memory_types & 1 << memory_type.to_ucx() != 0 {
+            let Some(fault) = (module == "cuda").then(cuda_hooks::fault).flatten() else {
+                return Ok(());
+            };
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!(
+                    "UCX would take GPU memory for the host's, as its libucm_cuda does not load \
+                     ({fault}): install CUDA's runtime, libcudart, or add it to LD_LIBRARY_PATH"
+                ),
+            ));
         }
-        let module = if memory_type == MemoryType::Rocm { "rocm" } else { "cuda" };
         let cure = if sys::VENDORED {
             format!("the vendored UCX has no {module} module, so set UCX_DIR to a UCX that has one")
         } else {

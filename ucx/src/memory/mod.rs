@@ -1,7 +1,7 @@
 //! Memory that UCX knows about: registered buffers, and regions that peers read and write.
 
 pub(crate) mod descriptor;
-mod handle;
+pub(crate) mod handle;
 pub(crate) mod pool;
 pub(crate) mod region;
 pub(crate) mod registered;

@@ -6,7 +6,7 @@ use std::ops::{Deref, RangeBounds};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::descriptor::Descriptor;
-use super::handle::MemoryHandle;
+use super::handle::{Exposure, MemoryHandle};
 use super::pool::{Block, Pool};
 use super::shared_bytes::SharedBytes;
 use crate::buffer::{Buffer, BufferMut, MemoryType, Registration, Slice};
@@ -43,29 +43,39 @@ impl Context {
         memory_type: MemoryType,
         owner: impl Any + Send + Sync,
     ) -> Result<Region> {
-        // The memory may come from a pool that another crate keeps in this context.
-        let pools = vec![self.raw().clone() as Keeper];
         // SAFETY: the caller's promise.
-        unsafe { self.expose_owned(bytes, memory_type, Box::new(owner), pools) }
+        unsafe { self.expose_as(bytes, memory_type.into(), owner) }
     }
 
     /// # Safety
     ///
-    /// As for [`expose_raw`](Self::expose_raw).
+    /// As for [`raw::expose`](crate::raw::expose).
+    pub(crate) unsafe fn expose_as(
+        &self,
+        bytes: *mut [u8],
+        exposure: Exposure,
+        owner: impl Any + Send + Sync,
+    ) -> Result<Region> {
+        // The memory may come from a pool that another crate keeps in this context.
+        let pools = vec![self.raw().clone() as Keeper];
+        // SAFETY: the caller's promise.
+        unsafe { self.expose_owned(bytes, exposure, Box::new(owner), pools) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`raw::expose`](crate::raw::expose).
     unsafe fn expose_owned(
         &self,
         bytes: *mut [u8],
-        memory_type: MemoryType,
+        exposure: Exposure,
         owner: Box<dyn Any + Send + Sync>,
         pools: Vec<Keeper>,
     ) -> Result<Region> {
         // SAFETY: the backing drops the handle before the owner.
-        let (handle, bytes) = unsafe {
-            (
-                MemoryHandle::register(self.raw(), bytes, memory_type)?,
-                SharedBytes::new(bytes, memory_type),
-            )
-        };
+        let handle = unsafe { MemoryHandle::register(self.raw(), bytes, exposure) }?;
+        // SAFETY: the caller's promise, and the region holds the owner.
+        let bytes = unsafe { SharedBytes::new(bytes, handle.memory_type) };
         Ok(Region::new(
             self,
             bytes,
@@ -159,7 +169,7 @@ impl Region {
         unsafe {
             context.expose_owned(
                 self.0.bytes.raw(),
-                self.0.bytes.memory_type(),
+                self.0.bytes.memory_type().into(),
                 Box::new(self.clone()),
                 pools,
             )

@@ -1,6 +1,7 @@
 //! What concerns the whole process: the loaded library, its log, sockets, shared memory, signals and forks.
 
 pub(crate) mod broken_sockets;
+pub(crate) mod cuda_hooks;
 mod device_order;
 pub(crate) mod fork;
 pub(crate) mod guards;
