@@ -4,7 +4,7 @@
 
 #[path = "../../ucx-agent/src/exchange/etcd_text.rs"]
 mod etcd_text;
-#[path = "../../ucx-device/src/list/ipc_key.rs"]
+#[path = "../../ucx-device/src/ipc/key.rs"]
 mod ipc_key;
 #[path = "../../ucx-device/src/list/timeout.rs"]
 #[allow(dead_code)]
@@ -57,6 +57,10 @@ fn region_info(bytes: &[u8]) {
         assert_eq!(twice, [&mended[..], &wire::KEY_PADDING].concat());
     }
     assert!(ipc_key::ipc_handles(bytes).all(|handle| contains(bytes, &handle)));
+    for shared in ipc_key::allocations_holding(bytes, 1 << 40, 8) {
+        assert!(contains(bytes, &shared.handle) && contains(bytes, &shared.gpu));
+        assert!(shared.offset + 8 <= shared.size);
+    }
     if let Ok(Some(extension)) = RegionExtension::decode(bytes) {
         assert_eq!(extension.encode(), bytes);
     }

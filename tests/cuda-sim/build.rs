@@ -6,7 +6,7 @@ use std::{env, fs};
 fn main() {
     println!("cargo::rerun-if-changed=driver");
     let out = PathBuf::from(env::var("OUT_DIR").unwrap());
-    link(&out, "libcuda.so.1", &["context", "kernel", "memory", "stream", "unsupported"]);
+    link(&out, "libcuda.so.1", &["context", "host", "kernel", "memory", "stream", "unsupported"]);
     link(&out, "libnvidia-ml.so.1", &["nvml"]);
     // cudarc tries this name first, and must not find a real driver under it.
     let _ = fs::remove_file(out.join("libcuda.so"));

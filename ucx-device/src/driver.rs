@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::fmt::Display;
+use std::ops::Range;
 use std::ptr;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -67,6 +68,8 @@ pub(crate) fn keep(context: &Arc<CudaContext>) {
 pub(crate) struct Place {
     pub(crate) memory_type: MemoryType,
     pub(crate) ordinal: usize,
+    /// The CUDA context that owns it. Virtual memory and stream-ordered pools have none.
+    pub(crate) context: Option<usize>,
     /// No other allocation of this process ever has the same.
     id: u64,
 }
@@ -88,10 +91,35 @@ impl Place {
         let status = unsafe {
             cuda::cuPointerGetAttributes(5, names.as_mut_ptr(), values.as_mut_ptr(), address)
         };
-        // This is UCX's own rule. Memory from a stream-ordered pool has no context.
-        let is_plain = is_managed == 0 && !context.is_null();
+        if status.result().is_err() || kind != cuda::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32 {
+            return None;
+        }
+        let context = Some(context.expose_provenance()).filter(|&context| context != 0);
+        // This is UCX's own rule. It takes a stream-ordered pool's memory for managed.
+        let is_plain = is_managed == 0 && (context.is_some() || is_virtual(address));
         let memory_type = if is_plain { MemoryType::Cuda } else { MemoryType::CudaManaged };
-        (status.result().is_ok() && kind == cuda::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32)
-            .then_some(Place { memory_type, ordinal: ordinal as usize, id })
+        Some(Place { memory_type, ordinal: ordinal as usize, context, id })
     }
+}
+
+/// Whether `address` is mapped with CUDA's virtual memory calls, as PyTorch's expandable segments are.
+fn is_virtual(address: u64) -> bool {
+    let mut handle = 0;
+    // SAFETY: the driver takes any address, and the reference that it adds is given back.
+    unsafe {
+        let pointer = ptr::without_provenance_mut(address as usize);
+        let retained = cuda::cuMemRetainAllocationHandle(&mut handle, pointer).result();
+        retained.inspect(|()| _ = cuda::cuMemRelease(handle)).is_ok()
+    }
+}
+
+/// The addresses of the allocation that holds `address`, or of that handle's part of virtual memory.
+/// It needs a current context.
+pub(crate) fn allocation_at(address: u64) -> Result<Range<u64>> {
+    let (mut base, mut size) = (0, 0);
+    // SAFETY: the driver takes any address, and writes only the two locals.
+    unsafe { cuda::cuMemGetAddressRange_v2(&mut base, &mut size, address) }
+        .result()
+        .map_err(failed(format_args!("finding the GPU allocation at {address:#x}")))?;
+    Ok(base..base + size as u64)
 }

@@ -139,6 +139,7 @@ impl From<Arc<CudaStream>> for Gpu {
 }
 
 /// Checks that `what`, of `len` bytes at `offset`, fits into a region of `size` bytes.
+#[inline]
 pub(crate) fn check_range(offset: usize, len: usize, size: usize, what: &str) -> Result<()> {
     if offset <= size && len <= size - offset {
         return Ok(());

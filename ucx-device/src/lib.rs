@@ -23,6 +23,7 @@
 //! |---|---|
 //! | Send or receive GPU memory, also cudarc's slices | [`GpuBuffer`] |
 //! | Let peers read and write GPU memory | [`Gpu::expose`] |
+//! | Move many scattered blocks on one host, with one launch | [`Copier`] |
 //! | Put from a kernel | [`Gpu::list`], [`KERNEL_HEADER`] |
 //! | Learn that a peer's kernel has put | [`Gpu::counter`] |
 //!
@@ -31,15 +32,20 @@
 
 mod buffer;
 mod calls;
+mod copier;
 mod counter;
 mod driver;
 mod gpu;
+mod ipc;
 mod list;
 mod pause;
 mod pool;
 mod region;
 
 pub use buffer::GpuBuffer;
+#[doc(hidden)]
+pub use copier::for_agent;
+pub use copier::{Batch, Copier, Pending, Span};
 pub use counter::Counter;
 /// The cudarc that this crate's types are built on.
 pub use cudarc;

@@ -9,6 +9,8 @@
 enum { DEVICES = 2, MAX_DEPTH = 32 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
+static size_t calls;
 static Context contexts[DEVICES] = {{.device = 0}, {.device = 1}};
 static _Thread_local Context *stack[MAX_DEPTH];
 static _Thread_local int depth;
@@ -16,7 +18,22 @@ static _Thread_local int depth;
 #define NEED_DEVICE(device) \
     if ((device) < 0 || (device) >= device_count()) return INVALID_DEVICE
 
-int sim_lock(void) { return pthread_mutex_lock(&lock); }
+int sim_lock(void)
+{
+    pthread_mutex_lock(&lock);
+    calls++;
+    return 0;
+}
+
+size_t cuda_sim_calls(void)
+{
+    ENTER();
+    return --calls;
+}
+
+void sim_await_release(void) { pthread_cond_wait(&released, &lock); }
+
+void sim_announce_release(void) { pthread_cond_broadcast(&released); }
 
 void sim_unlock(int *locked) { pthread_mutex_unlock(&lock); }
 
@@ -76,9 +93,11 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, int device)
 
 CUresult cuDeviceGetAttribute(int *value, int attribute, int device)
 {
-    enum { PCI_BUS = 33, UNIFIED_ADDRESSING = 41, CAPABILITY_MAJOR = 75, MEMORY_POOLS = 115 };
+    enum { MULTIPROCESSORS = 16, PCI_BUS = 33 };
+    enum { UNIFIED_ADDRESSING = 41, CAPABILITY_MAJOR = 75, MEMORY_POOLS = 115 };
     NEED_DEVICE(device);
     switch (attribute) {
+    case MULTIPROCESSORS: *value = 12; break;
     case PCI_BUS: *value = 0xe0 + device; break;
     case CAPABILITY_MAJOR: *value = 8; break;
     case UNIFIED_ADDRESSING:
@@ -117,12 +136,14 @@ CUresult cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active)
 
 CUresult cuCtxGetCurrent(Context **context)
 {
+    ENTER();
     *context = depth ? stack[depth - 1] : NULL;
     return SUCCESS;
 }
 
 CUresult cuCtxPushCurrent_v2(Context *context)
 {
+    ENTER();
     if (!context) return INVALID_VALUE;
     if (depth == MAX_DEPTH) sim_fault("contexts are pushed and never popped", (CUdeviceptr)context);
     stack[depth++] = context;
@@ -131,6 +152,7 @@ CUresult cuCtxPushCurrent_v2(Context *context)
 
 CUresult cuCtxPopCurrent_v2(Context **context)
 {
+    ENTER();
     if (!depth) return INVALID_CONTEXT;
     depth--;
     if (context) *context = stack[depth];
@@ -139,6 +161,7 @@ CUresult cuCtxPopCurrent_v2(Context **context)
 
 CUresult cuCtxSetCurrent(Context *context)
 {
+    ENTER();
     if (depth) depth--;
     if (context) stack[depth++] = context;
     return SUCCESS;
@@ -174,6 +197,7 @@ CUresult cuGetErrorString(CUresult result, const char **text)
     case PEER_ACCESS_UNSUPPORTED: *text = "peer access is not supported"; break;
     case NOT_FOUND: *text = "named symbol not found"; break;
     case NOT_READY: *text = "device not ready"; break;
+    case ALREADY_REGISTERED: *text = "part or all of the range is already mapped"; break;
     case NOT_SUPPORTED: *text = "operation not supported"; break;
     default: return INVALID_VALUE;
     }

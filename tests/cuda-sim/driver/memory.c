@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-typedef enum { PLAIN, POOLED, IMPORTED } Origin;
+typedef enum { PLAIN, POOLED, VIRTUAL, IMPORTED } Origin;
 
 typedef struct Allocation {
     struct Allocation *next;
@@ -35,6 +35,9 @@ typedef union {
     };
     char size[64];
 } IpcHandle;
+
+/* Virtual memory has a handle for each part of this size. */
+enum { HANDLE_BYTES = 2 << 20 };
 
 static Allocation *allocations;
 static unsigned long long last_id;
@@ -118,6 +121,23 @@ void *sim_bytes(CUdeviceptr address, size_t size)
     return size <= allocation->size - offset ? allocation->bytes + offset : NULL;
 }
 
+void *sim_kernel_bytes(Context *context, CUdeviceptr address, size_t size)
+{
+    Allocation *allocation = find(address);
+    CUdeviceptr base;
+    size_t pinned;
+    if (!allocation) {
+        if (!sim_pinned_range(address, &base, &pinned) || size > base + pinned - address)
+            sim_fault("a kernel used memory that is neither mapped nor pinned", address);
+        return (void *)address;
+    }
+    if (allocation->context != context && !(allocation->origin == PLAIN && context->reaches_the_other))
+        sim_fault("a kernel used another GPU's memory without peer access", address);
+    void *bytes = sim_bytes(address, size);
+    if (!bytes) sim_fault("a kernel overran an allocation", address);
+    return bytes;
+}
+
 void sim_set_host_access(bool allowed)
 {
     for (Allocation *each = allocations; each; each = each->next)
@@ -158,8 +178,54 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr ad
     NEED_CONTEXT();
     Allocation *allocation = find(address);
     if (!allocation) return NOT_FOUND;
-    if (base) *base = allocation->base;
-    if (size) *size = allocation->size;
+    size_t part = allocation->origin == VIRTUAL ? HANDLE_BYTES : allocation->size;
+    if (base) *base = address - (address - allocation->base) % part;
+    if (size) *size = part;
+    return SUCCESS;
+}
+
+CUresult cuMemRetainAllocationHandle(uint64_t *handle, CUdeviceptr address)
+{
+    ENTER();
+    Allocation *allocation = find(address);
+    if (!allocation || allocation->origin != VIRTUAL) return INVALID_VALUE;
+    *handle = allocation->context->device;
+    return SUCCESS;
+}
+
+CUresult cuMemRelease(uint64_t handle) { return SUCCESS; }
+
+/* A CUmemAllocationProp begins with its type, how it can be shared, and its location. */
+CUresult cuMemGetAllocationPropertiesFromHandle(int properties[4], uint64_t handle)
+{
+    enum { PINNED = 1, UNSHARED = 0, ON_A_DEVICE = 1 };
+    memcpy(properties, (int[4]){PINNED, UNSHARED, ON_A_DEVICE, handle}, sizeof(int[4]));
+    return SUCCESS;
+}
+
+CUresult cuCtxEnablePeerAccess(Context *peer, unsigned flags)
+{
+    ENTER();
+    NEED_CONTEXT();
+    Context *context = sim_current_context();
+    if (peer_access_denied || peer == context) return PEER_ACCESS_UNSUPPORTED;
+    if (context->reaches_the_other) return PEER_ACCESS_ALREADY_ENABLED;
+    context->reaches_the_other = true;
+    return SUCCESS;
+}
+
+static CUresult describe_pinned(int attribute, void *value, CUdeviceptr address)
+{
+    enum { TYPE = 2, RANGE_START = 11, RANGE_SIZE, HOST_TYPE = 1 };
+    CUdeviceptr base;
+    size_t size;
+    if (!sim_pinned_range(address, &base, &size)) return INVALID_VALUE;
+    switch (attribute) {
+    case TYPE: *(int *)value = HOST_TYPE; break;
+    case RANGE_START: *(CUdeviceptr *)value = base; break;
+    case RANGE_SIZE: *(size_t *)value = size; break;
+    default: return NOT_SUPPORTED;
+    }
     return SUCCESS;
 }
 
@@ -169,8 +235,10 @@ static CUresult describe(const Allocation *found, int attribute, void *value)
     enum { CONTEXT = 1, TYPE, BUFFER_ID = 7, MANAGED, ORDINAL, IPC_CAPABLE, HANDLE_TYPES = 14, POOL = 17 };
     enum { DEVICE_TYPE = 2 };
     switch (attribute) {
-    /* Pool memory belongs to no context, which makes UCX class it as managed. */
-    case CONTEXT: *(Context **)value = found && found->origin != POOLED ? found->context : NULL; break;
+    /* Pool memory and virtual memory belong to no context. UCX classes the first as managed. */
+    case CONTEXT:
+        *(Context **)value = found && found->origin != POOLED && found->origin != VIRTUAL ? found->context : NULL;
+        break;
     case TYPE: *(int *)value = found ? DEVICE_TYPE : 0; break;
     case BUFFER_ID: *(unsigned long long *)value = found ? found->id : 0; break;
     case MANAGED: *(int *)value = 0; break;
@@ -187,7 +255,7 @@ CUresult cuPointerGetAttribute(void *value, int attribute, CUdeviceptr address)
 {
     ENTER();
     Allocation *allocation = find(address);
-    return allocation ? describe(allocation, attribute, value) : INVALID_VALUE;
+    return allocation ? describe(allocation, attribute, value) : describe_pinned(attribute, value, address);
 }
 
 CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values, CUdeviceptr address)
@@ -248,6 +316,14 @@ void cuda_sim_deny_peer_access(void)
 {
     ENTER();
     peer_access_denied = true;
+}
+
+CUdeviceptr cuda_sim_allocate_virtual(void)
+{
+    ENTER();
+    CUdeviceptr address = 0;
+    allocate(&address, 3 * HANDLE_BYTES, VIRTUAL);
+    return address;
 }
 
 size_t cuda_sim_allocations(void)

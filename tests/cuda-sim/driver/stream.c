@@ -14,7 +14,7 @@ typedef void Callback(Stream *stream, CUresult result, void *argument);
 
 typedef struct Step {
     struct Step *next;
-    enum { COPY, FILL, WAIT, CALL } kind;
+    enum { COPY, FILL, WAIT, CALL, LAUNCH } kind;
     CUdeviceptr to, from;
     size_t size;
     unsigned char value;
@@ -22,6 +22,7 @@ typedef struct Step {
     Event awaited;
     Callback *callback;
     void *argument;
+    Launch launch;
 } Step;
 
 /* Streams are never freed, so that events can outlive them. */
@@ -29,6 +30,7 @@ struct Stream {
     Stream *next;
     Step *first, *last;
     uint64_t queued, finished;
+    bool has_priority; /* Only a copier makes such a stream */
 };
 
 static Stream default_stream;
@@ -49,6 +51,7 @@ static void run_until(Stream *stream, uint64_t position)
         case FILL: memset(to, step->value, step->size); break;
         case WAIT: run_until(step->awaited.stream, step->awaited.position); break;
         case CALL: step->callback(stream, SUCCESS, step->argument); break;
+        case LAUNCH: sim_run_launch(step->launch); break;
         }
         stream->finished++;
         free(step->staged);
@@ -70,6 +73,7 @@ bool sim_finish_copies(CUdeviceptr base, size_t size)
     for (Stream *stream = streams; stream; stream = stream->next) {
         Step *step = stream->first;
         while (step && step->to - base >= size && step->from - base >= size) step = step->next;
+        if (step && stream->has_priority) sim_fault("memory was freed under a copier's copy", base);
         if (step) {
             sim_finish_stream(stream);
             any = true;
@@ -93,14 +97,35 @@ static CUresult enqueue(Stream *stream, Step step)
     return SUCCESS;
 }
 
-CUresult cuStreamCreate(Stream **stream, unsigned flags)
+CUresult sim_queue_launch(Stream *stream, Launch launch)
+{
+    return enqueue(stream, (Step){.kind = LAUNCH, .launch = launch});
+}
+
+CUresult cuCtxGetStreamPriorityRange(int *lowest, int *highest)
+{
+    *lowest = 0;
+    *highest = -5;
+    return SUCCESS;
+}
+
+CUresult cuStreamCreateWithPriority(Stream **stream, unsigned flags, int priority)
 {
     ENTER();
     NEED_CONTEXT();
     *stream = calloc(1, sizeof **stream);
     (*stream)->next = streams;
+    (*stream)->has_priority = priority < 0;
     streams = *stream;
     return SUCCESS;
+}
+
+CUresult cuStreamCreate(Stream **stream, unsigned flags) { return cuStreamCreateWithPriority(stream, flags, 0); }
+
+CUresult cuStreamQuery(Stream *stream)
+{
+    ENTER();
+    return resolve(stream)->first ? NOT_READY : SUCCESS;
 }
 
 /* Its queue still runs, as on a real device. */
@@ -110,6 +135,7 @@ CUresult cuStreamSynchronize(Stream *stream)
 {
     ENTER();
     if (stream != resolve(stream)) NEED_CONTEXT();
+    while (held && resolve(stream)->has_priority && stream->first) sim_await_release();
     sim_finish_stream(stream);
     return SUCCESS;
 }
@@ -225,6 +251,7 @@ void cuda_sim_release(void)
     ENTER();
     held = false;
     finish_all();
+    sim_announce_release();
 }
 
 size_t cuda_sim_held_copies(void)
@@ -232,6 +259,7 @@ size_t cuda_sim_held_copies(void)
     ENTER();
     size_t count = 0;
     for (Stream *stream = streams; stream; stream = stream->next)
-        for (Step *step = stream->first; step; step = step->next) count += step->kind == COPY;
+        for (Step *step = stream->first; step; step = step->next)
+            count += step->kind == COPY || step->kind == LAUNCH;
     return count;
 }

@@ -8,12 +8,11 @@
         return result; \
     }
 
-/* Copies reach any host memory, and are always in order with other accesses. */
-ALWAYS(SUCCESS, cuMemHostRegister_v2)
-ALWAYS(SUCCESS, cuMemHostUnregister)
+/* Copies are always in order with other accesses, and nothing is ever captured. */
+ALWAYS(SUCCESS, cuThreadExchangeStreamCaptureMode)
 ALWAYS(SUCCESS, cuPointerSetAttribute)
 
-/* Optional entry points, managed memory, virtual memory, and pools shared between processes. */
+/* Optional entry points, managed memory, making virtual memory, and shared pools. */
 ALWAYS(NOT_FOUND, cuGetProcAddress_v2)
 ALWAYS(NOT_SUPPORTED, cuMemAddressFree)
 ALWAYS(NOT_SUPPORTED, cuMemAddressReserve)
@@ -21,7 +20,6 @@ ALWAYS(NOT_SUPPORTED, cuMemAllocManaged)
 ALWAYS(NOT_SUPPORTED, cuMemCreate)
 ALWAYS(NOT_SUPPORTED, cuMemExportToShareableHandle)
 ALWAYS(NOT_SUPPORTED, cuMemGetAllocationGranularity)
-ALWAYS(NOT_SUPPORTED, cuMemGetAllocationPropertiesFromHandle)
 ALWAYS(NOT_SUPPORTED, cuMemImportFromShareableHandle)
 ALWAYS(NOT_SUPPORTED, cuMemMap)
 ALWAYS(NOT_SUPPORTED, cuMemPoolDestroy)
@@ -31,7 +29,5 @@ ALWAYS(NOT_SUPPORTED, cuMemPoolImportFromShareableHandle)
 ALWAYS(NOT_SUPPORTED, cuMemPoolImportPointer)
 ALWAYS(NOT_SUPPORTED, cuMemPoolSetAccess)
 ALWAYS(NOT_SUPPORTED, cuMemRangeGetAttribute)
-ALWAYS(NOT_SUPPORTED, cuMemRelease)
-ALWAYS(NOT_SUPPORTED, cuMemRetainAllocationHandle)
 ALWAYS(NOT_SUPPORTED, cuMemSetAccess)
 ALWAYS(NOT_SUPPORTED, cuMemUnmap)

@@ -1,9 +1,46 @@
 //! Finds CUDA's handles in UCX's packed keys.
 
-/// What may be a CUDA handle in a packed key. That has a map of memory domains (8 bytes), the memory
-/// type (1), and each domain's key after its length (1). The one of cuda_ipc begins with a kind (4,
-/// padded to 8) and the handle. A wrong guess fails to open, or opens other memory.
-pub(super) fn ipc_handles(key: &[u8]) -> impl Iterator<Item = [u8; 64]> {
+/// What may be a CUDA handle in a packed key. A wrong guess fails to open, or opens other memory.
+pub(crate) fn ipc_handles(key: &[u8]) -> impl Iterator<Item = [u8; 64]> {
+    handles_with_rest(key).map(|(handle, _)| *handle)
+}
+
+/// What a key says of the allocation that a range lies in.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Shared {
+    pub(crate) handle: [u8; 64],
+    /// Where the range begins in the allocation.
+    pub(crate) offset: u64,
+    pub(crate) size: u64,
+    /// The UUID of its GPU.
+    pub(crate) gpu: [u8; 16],
+}
+
+/// The allocations in `key` that hold `len` bytes at their owner's `address`.
+///
+/// After the handle come the allocation's address, its size and its GPU, in aligned words. What lies
+/// in between depends on how UCX was built, so they are found by their values.
+pub(crate) fn allocations_holding(
+    key: &[u8],
+    address: u64,
+    len: u64,
+) -> impl Iterator<Item = Shared> {
+    // More than any GPU has, and less than the addresses and UUIDs that could pass for a size.
+    const LARGEST: u64 = 1 << 40;
+    handles_with_rest(key).flat_map(move |(&handle, rest)| {
+        rest.as_chunks::<8>().0.windows(4).filter_map(move |words| {
+            let (base, size) = (u64::from_ne_bytes(words[0]), u64::from_ne_bytes(words[1]));
+            let (offset, gpu) =
+                (address.checked_sub(base)?, *words[2..].as_flattened().first_chunk()?);
+            let holds = size < LARGEST && offset.checked_add(len)? <= size;
+            holds.then_some(Shared { handle, offset, size, gpu })
+        })
+    })
+}
+
+/// A packed key has a map of memory domains (8 bytes), the memory type (1), and each domain's key
+/// after its length (1). The one of cuda_ipc begins with a kind (4, padded to 8) and the handle.
+fn handles_with_rest(key: &[u8]) -> impl Iterator<Item = (&[u8; 64], &[u8])> {
     const PLAIN_ALLOCATION: [u8; 4] = 1u32.to_ne_bytes();
     let domains = key.first_chunk().map_or(0, |&map| u64::from_ne_bytes(map).count_ones());
     let mut rest = key.get(9..).unwrap_or_default();
@@ -15,7 +52,7 @@ pub(super) fn ipc_handles(key: &[u8]) -> impl Iterator<Item = [u8; 64]> {
     });
     parts
         .filter(|part| part.starts_with(&PLAIN_ALLOCATION))
-        .filter_map(|part| part.get(8..)?.first_chunk().copied())
+        .filter_map(|part| part.get(8..)?.split_first_chunk())
 }
 
 #[cfg(test)]
@@ -29,6 +66,23 @@ mod tests {
         assert_eq!(Vec::from_iter(ipc_handles(&key)), [[7; 64]]);
         for len in 0..key.len() - 2 {
             assert_eq!(ipc_handles(&key[..len]).count(), 0);
+        }
+    }
+
+    #[test]
+    fn the_allocation_is_found_whatever_follows_the_handle() {
+        let base = 0x7f00_0000_0000u64;
+        for between in [&[41, 4242][..], &[0, 0, 0, 41, 4242]] {
+            let words = Vec::from_iter(
+                [between, &[base, 4096]].concat().into_iter().flat_map(u64::to_ne_bytes),
+            );
+            let ipc = [&1u64.to_ne_bytes()[..], &[7; 64], &words, &[9; 16], &[3; 8]].concat();
+            let key = [&1u64.to_ne_bytes()[..], &[1, ipc.len() as u8], &ipc].concat();
+            let found = |address, len| Vec::from_iter(allocations_holding(&key, address, len));
+            let expected = Shared { handle: [7; 64], offset: 96, size: 4096, gpu: [9; 16] };
+            assert_eq!(found(base + 96, 4000), [expected]);
+            assert_eq!(found(base + 96, 4001), []);
+            assert_eq!(found(base - 1, 8), []);
         }
     }
 }

@@ -4,17 +4,16 @@
 //! endpoint to that process ends, even under a running kernel. CUDA counts how often a handle is
 //! open, so opening it once more keeps the mapping.
 
-use std::ffi::c_char;
 use std::ptr;
 
-use cudarc::driver::sys as cuda;
 use ucx::raw::Access;
 use ucx::{Error, ErrorKind, RemoteRegion, Result, Threading, Transport, Version};
 use ucx_sys as sys;
 
-use super::ipc_key::ipc_handles;
 use crate::driver::Place;
 use crate::gpu::Gpu;
+use crate::ipc::Reference;
+use crate::ipc::key::ipc_handles;
 
 pub(super) struct Mapping {
     address: u64,
@@ -41,7 +40,7 @@ impl Mapping {
             let unmaps_on_close = Version::loaded() >= Version::new(1, 22, 0);
             let handles = ipc_handles(descriptor.raw_key()).filter(|_| unmaps_on_close);
             let _reference = handles
-                .filter_map(|handle| Reference::open(gpu, handle))
+                .filter_map(|handle| Reference::open(gpu, handle).ok())
                 .find(|reference| Place::of(reference.base) == Some(place));
             return Ok(Some(Mapping { address, place, peer, _reference }));
         }
@@ -77,32 +76,6 @@ impl Mapping {
 /// Whether one of the lanes is a network card that a GPU drives. Its keys cannot be mapped.
 fn reaches_unmapped_memory<'a>(mut lanes: impl Iterator<Item = &'a str>) -> bool {
     lanes.any(|name| name.ends_with("_gda"))
-}
-
-/// One opening of a peer's allocation.
-struct Reference {
-    base: u64,
-    gpu: Gpu,
-}
-
-impl Reference {
-    fn open(gpu: &Gpu, handle: [u8; 64]) -> Option<Reference> {
-        let handle = cuda::CUipcMemHandle { reserved: handle.map(|byte| byte as c_char) };
-        let flags = cuda::CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
-        let mut base = 0;
-        // SAFETY: the driver checks the handle, and writes only `base`.
-        unsafe { cuda::cuIpcOpenMemHandle_v2(&mut base, handle, flags) }.result().ok()?;
-        Some(Reference { base, gpu: gpu.clone() })
-    }
-}
-
-impl Drop for Reference {
-    fn drop(&mut self) {
-        if self.gpu.bind().is_ok() {
-            // SAFETY: this gives up the one reference that `open` took.
-            _ = unsafe { cuda::cuIpcCloseMemHandle(self.base) };
-        }
-    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,6 @@
 
 pub(crate) mod builder;
 mod create;
-mod ipc_key;
 mod mapping;
 mod timeout;
 mod wireup;

@@ -1,0 +1,127 @@
+//! What `ucx-agent` needs beyond the public API. It may change in any release.
+
+use std::num::NonZeroU32;
+use std::{ptr, thread};
+
+use cudarc::driver::sys::{self as cuda, CUevent_flags, CUresult};
+use cudarc::driver::{CudaEvent, DeviceSlice, DriverError, result};
+use ucx::{Descriptor, Error, ErrorKind, Region, Result};
+
+use super::pin::PinnedBytes;
+use super::{Copier, Pending, Span};
+use crate::driver::{self, Place, failed};
+use crate::gpu::Gpu;
+use crate::ipc::key::allocations_holding;
+use crate::region::GpuRegion;
+
+/// A copier for the GPU of that number. The caller's current CUDA context stays as it is.
+pub fn open(ordinal: usize, multiprocessors: Option<NonZeroU32>) -> Result<Copier> {
+    let open = move || Copier::start(&Gpu::new(ordinal)?, multiprocessors);
+    let failed = |why| Error::new(ErrorKind::Exhausted, format!("opening GPU {ordinal}: {why}"));
+    let opening = thread::Builder::new().spawn(open).map_err(|error| failed(error.to_string()))?;
+    opening.join().map_err(|_| failed("the driver lacks a function of CUDA 12".to_owned()))?
+}
+
+/// The number of the GPU that holds `region`, if CUDA knows the memory.
+pub fn gpu_of(region: &Region) -> Option<usize> {
+    driver::require().ok()?;
+    Place::of(region.as_ptr().addr() as u64).map(|place| place.ordinal)
+}
+
+/// The GPU that should copy between this process's host memory and a peer's GPU memory. A context
+/// costs hundreds of megabytes, so one that is open already comes before the memory's own.
+pub fn gpu_to_reach(descriptor: &Descriptor) -> Result<usize> {
+    driver::require()?;
+    let (key, len) = (descriptor.raw_key(), descriptor.len() as u64);
+    let owners =
+        Vec::from_iter(allocations_holding(key, descriptor.address(), len).map(|it| it.gpu));
+    let rank = |ordinal| -> Result<_, DriverError> {
+        let device = result::device::get(ordinal)?;
+        let (mut flags, mut is_open, mut uuid) = (0, 0, cuda::CUuuid { bytes: [0; 16] });
+        // SAFETY: the device exists, and the driver writes only the locals.
+        unsafe {
+            cuda::cuDevicePrimaryCtxGetState(device, &mut flags, &mut is_open).result()?;
+            cuda::cuDeviceGetUuid(&mut uuid, device).result()?;
+        }
+        let is_owner = owners.contains(&uuid.bytes.map(|byte| byte.to_ne_bytes()[0]));
+        Ok(((is_open != 0, is_owner), ordinal as usize))
+    };
+    let ranks: Result<Vec<_>, _> = result::init()
+        .and_then(|()| result::device::get_count())
+        .and_then(|count| (0..count).map(rank).collect());
+    match ranks.map_err(failed("listing the GPUs"))?.into_iter().max() {
+        Some((rank, ordinal)) if rank != (false, false) && !owners.is_empty() => Ok(ordinal),
+        _ => Err(Error::new(
+            ErrorKind::Unsupported,
+            "no GPU of this process can map the peer's memory",
+        )),
+    }
+}
+
+/// Whether `region` goes on past the allocation that it begins in, as virtual memory can.
+pub fn has_several_allocations(copier: &Copier, region: &Region) -> Result<bool> {
+    let (start, len) = (region.as_ptr().addr() as u64, region.len() as u64);
+    copier.setup.run(move || Ok(driver::allocation_at(start)?.end < start + len)).wait()
+}
+
+/// Reaches a pool in this process's host memory, and pins it unless UCX has.
+///
+/// # Safety
+///
+/// `pool` must come from [`ucx::Context::expose`], and nothing but UCX may have pinned it.
+pub unsafe fn reach_pool(copier: &Copier, pool: &Region) -> Pending<Span> {
+    // SAFETY: the region keeps its writable pages, and UCX's registration of them with its pin.
+    unsafe { copier.pin(pool.as_ptr(), pool.len(), pool.clone(), true) }
+}
+
+/// Allocates `len` zeroed bytes of pinned host memory, which every GPU's copier can use.
+pub fn allocate_pinned(copier: &Copier, len: usize) -> Pending<Span> {
+    let setup = copier.setup.clone();
+    copier.setup.run(move || {
+        let bytes = PinnedBytes::new(len)?;
+        // SAFETY: the bytes are the span's alone.
+        Ok(unsafe { Span::new(None, bytes.address(), len, setup.adopt(bytes)) })
+    })
+}
+
+/// Where the host finds a span from [`allocate_pinned`].
+pub fn host_pointer(pinned: &Span) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(pinned.address_of(0, 0, "").unwrap_or_default() as usize)
+}
+
+/// The end of the work that was queued on a region's stream at some moment.
+#[derive(Debug)]
+pub struct QueuedWork(CudaEvent);
+
+impl QueuedWork {
+    /// What is queued for any of `regions` now. It does not wait.
+    pub fn of<'a>(regions: impl Iterator<Item = &'a GpuRegion>) -> Result<Vec<QueuedWork>> {
+        let (mut seen, mut queued) = (Vec::new(), Vec::new());
+        for stream in regions.map(DeviceSlice::stream) {
+            if seen.contains(&stream) {
+                continue;
+            }
+            seen.push(stream);
+            driver::bind(stream.context())?;
+            // SAFETY: the stream is alive, and its context is current.
+            if !has_ended(unsafe { cuda::cuStreamQuery(stream.cu_stream()) })? {
+                let event = stream.record_event(Some(CUevent_flags::CU_EVENT_DISABLE_TIMING));
+                queued.push(QueuedWork(event.map_err(failed("marking a CUDA stream"))?));
+            }
+        }
+        Ok(queued)
+    }
+
+    /// Whether the GPU has done the work.
+    pub fn has_ended(&self) -> Result<bool> {
+        // SAFETY: the event is alive.
+        has_ended(unsafe { cuda::cuEventQuery(self.0.cu_event()) })
+    }
+}
+
+fn has_ended(status: CUresult) -> Result<bool> {
+    match status {
+        CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+        _ => status.result().map(|()| true).map_err(failed("waiting for a CUDA stream")),
+    }
+}

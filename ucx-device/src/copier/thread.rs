@@ -1,0 +1,119 @@
+//! A thread that makes driver calls for others, with its GPU's context current.
+
+use std::ops::Deref;
+use std::pin::Pin;
+use std::sync::mpsc;
+use std::task::{Context, Poll};
+use std::{fmt, thread};
+
+use cudarc::driver::sys as cuda;
+use futures_channel::oneshot;
+use ucx::{Error, ErrorKind, Result};
+
+use crate::driver;
+use crate::gpu::Gpu;
+
+type Errand = Box<dyn FnOnce() + Send>;
+
+/// Runs errands in order, and ends when the last clone is gone and all are done.
+#[derive(Clone)]
+pub(super) struct Thread(mpsc::Sender<Errand>);
+
+impl Thread {
+    pub(super) fn start(name: &str, gpu: &Gpu) -> Result<Thread> {
+        let (sender, errands) = mpsc::channel::<Errand>();
+        let serve = move || errands.into_iter().for_each(|errand| errand());
+        thread::Builder::new().name(name.into()).spawn(serve).map_err(|error| {
+            Error::new(ErrorKind::Exhausted, format!("starting a thread for the GPU: {error}"))
+        })?;
+        let (thread, gpu) = (Thread(sender), gpu.clone());
+        let enter = move || {
+            gpu.bind()?;
+            // Otherwise our calls would spoil a graph that another thread is capturing.
+            let mut mode = cuda::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+            // SAFETY: this swaps the local with a setting of this thread's.
+            unsafe { cuda::cuThreadExchangeStreamCaptureMode(&mut mode) }
+                .result()
+                .map_err(driver::failed("setting a thread's capture mode"))
+        };
+        thread.run(enter).wait().map(|()| thread)
+    }
+
+    /// Queues `errand`. All that it holds is dropped before its result can be seen.
+    pub(super) fn run<T: Send + 'static>(
+        &self,
+        errand: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        let (sender, result) = oneshot::channel();
+        // If the thread has died, the dropped sender says so.
+        _ = self.0.send(Box::new(move || {
+            if !sender.is_canceled() {
+                _ = sender.send(errand());
+            }
+        }));
+        Pending(result)
+    }
+
+    pub(super) fn adopt<T: Send>(&self, value: T) -> DroppedOn<T> {
+        DroppedOn { value: Some(value), thread: self.clone() }
+    }
+}
+
+/// A value that is dropped on a [`Thread`], because its destructor can wait for the GPU.
+pub(super) struct DroppedOn<T: Send + 'static> {
+    /// Present until the drop.
+    value: Option<T>,
+    thread: Thread,
+}
+
+impl<T: Send> Deref for DroppedOn<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.value.as_ref().expect("only the destructor takes it")
+    }
+}
+
+impl<T: Send> Drop for DroppedOn<T> {
+    fn drop(&mut self) {
+        let value = self.value.take();
+        _ = self.thread.0.send(Box::new(move || drop(value)));
+    }
+}
+
+/// Work that a [`Copier`](crate::Copier) has queued. Await it, or [`wait`](Self::wait) for it.
+///
+/// It is cancel-safe. Dropping it skips work that has not begun; work that has begun runs to its end.
+#[must_use = "dropping it can skip the work"]
+pub struct Pending<T>(oneshot::Receiver<Result<T>>);
+
+impl<T> Pending<T> {
+    pub(super) fn ready(result: Result<T>) -> Pending<T> {
+        let (sender, receiver) = oneshot::channel();
+        _ = sender.send(result);
+        Pending(receiver)
+    }
+
+    /// Blocks until the work has ended.
+    pub fn wait(self) -> Result<T> {
+        pollster::block_on(self)
+    }
+}
+
+fn thread_died<T>(_: oneshot::Canceled) -> Result<T> {
+    Err(Error::new(ErrorKind::Other, "the copier's thread has panicked: make a new copier"))
+}
+
+impl<T> Future for Pending<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        Pin::new(&mut self.0).poll(cx).map(|received| received.unwrap_or_else(thread_died))
+    }
+}
+
+impl<T> fmt::Debug for Pending<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pending").finish_non_exhaustive()
+    }
+}
