@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import sys
 from dataclasses import dataclass
 from html import escape
@@ -31,7 +32,8 @@ class Row:
 
 def read_row(line: str) -> Row | None:
     case = json.loads(line)
-    if case["target"] is None or "+" in case["target"] or case["case"].startswith("growth"):
+    is_ratio = re.fullmatch(r"[<>]= [\d.]+", case["target"] or "")
+    if not is_ratio or case["case"].startswith("growth"):
         return None
     relation, bound = case["target"].split()
     power = 1 if relation == ">=" else -1

@@ -72,6 +72,20 @@ use_ucx() {
     export TEST_UCX_VERSION CARGO_FLAGS
 }
 
+# need_released_peer: after `use_ucx`, builds the agent tests' peer against the first release, and sets
+# TEST_RELEASED_PEER. It needs the repository's history.
+need_released_peer() {
+    local commit=17a6494 dir=$TOOLS/release
+    if [[ $(cat "$dir/.installed" 2>/dev/null) != "$commit" ]]; then
+        rm -rf "$dir" && mkdir -p "$dir/ucx-agent/examples" &&
+            git archive "$commit" | tar -x -C "$dir" && echo "$commit" >"$dir/.installed" || return
+    fi
+    cmp -s tests/agent/released/peer.rs "$dir/ucx-agent/examples/peer.rs" ||
+        cp tests/agent/released/peer.rs "$dir/ucx-agent/examples/peer.rs" || return
+    (cd "$dir" && cargo build --locked --quiet --target-dir target -p ucx-agent --example peer) &&
+        export TEST_RELEASED_PEER=$dir/target/debug/examples/peer
+}
+
 # test_program NAME: builds one of the root package's tests after `use_ucx`, and prints its path.
 test_program() {
     cargo test --locked --quiet --no-run --workspace "${CARGO_FLAGS[@]}" --test "$1" \

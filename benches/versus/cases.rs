@@ -1,9 +1,11 @@
 //! What is compared with what, and the targets.
 
+use crate::engine_cases;
 use crate::peers::agent::BLOCKS;
+use crate::peers::engine::Place;
 
-const KIB: usize = 1 << 10;
-const MIB: usize = 1 << 20;
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
 
 /// Who plays one side of a pair.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +26,8 @@ pub struct Contender {
     pub variables: Vec<(String, String)>,
     /// Whether the two are on hosts of their own, joined by a link with a 1,500-byte MTU.
     pub is_over_veth: bool,
+    /// Whether each process has one core, as opposed to both sharing all.
+    pub is_pinned: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +48,8 @@ pub enum Target {
     AtLeast(f64),
     /// Ours less the baseline.
     AddsAtMost(f64),
+    /// Our own figure, whatever the baseline's.
+    Reaches(f64),
     None,
 }
 
@@ -61,6 +67,8 @@ pub struct Case {
     pub ours: Contender,
     pub baseline: Contender,
     pub baseline_name: &'static str,
+    /// Another way to run the baseline. The one that comes closer to our bandwidth counts.
+    pub second_baseline: Option<(&'static str, Contender)>,
     pub unit: Unit,
     pub target: Target,
     pub method: Method,
@@ -94,15 +102,20 @@ impl Unit {
 impl Contender {
     fn new(program: Program, operation: &'static str, size: usize) -> Contender {
         let (programs, variables) = ([program; 2], Vec::new());
-        Contender { programs, operation, size, variables, is_over_veth: false }
+        Contender { programs, operation, size, variables, is_over_veth: false, is_pinned: true }
     }
 
-    fn with(mut self, name: &str, value: &str) -> Contender {
+    pub fn needs_gpu(&self) -> bool {
+        let is_place = |name: &str| Place::VARIABLES.contains(&name);
+        self.variables.iter().any(|(name, value)| is_place(name) && value == Place::Gpu.name())
+    }
+
+    pub fn with(mut self, name: &str, value: &str) -> Contender {
         self.variables.push((name.to_owned(), value.to_owned()));
         self
     }
 
-    fn over(self, transports: &str) -> Contender {
+    pub fn over(self, transports: &str) -> Contender {
         self.with("UCX_TLS", transports)
     }
 
@@ -132,15 +145,15 @@ impl Contender {
 }
 
 impl Case {
-    fn new(
+    pub fn new(
         name: impl Into<String>,
         ours: Contender,
         (baseline_name, baseline): (&'static str, Contender),
         unit: Unit,
         target: Target,
     ) -> Case {
-        let (name, method) = (name.into(), Method::Interleaved);
-        Case { name, ours, baseline, baseline_name, unit, target, method, perftest: None }
+        let (name, method, second_baseline) = (name.into(), Method::Interleaved, None);
+        Case { name, ours, baseline, baseline_name, second_baseline, unit, target, method, perftest: None }
     }
 
     fn level_with_c(name: impl Into<String>, ours: Contender, unit: Unit, target: Target) -> Case {
@@ -157,7 +170,7 @@ impl Case {
     }
 }
 
-fn rust(operation: &'static str, size: usize) -> Contender {
+pub fn rust(operation: &'static str, size: usize) -> Contender {
     Contender::new(Program::Rust, operation, size)
 }
 
@@ -166,7 +179,7 @@ fn c(operation: &'static str, size: usize) -> Contender {
 }
 
 pub fn all() -> Vec<Case> {
-    [small_messages, large_messages, defaults, agents, growth]
+    [small_messages, large_messages, defaults, agents, engine_cases::on_the_host, engine_cases::on_a_gpu, growth]
         .iter()
         .flat_map(|list| list())
         .collect()

@@ -1,6 +1,7 @@
 //! Runs each case beside its baseline. `docs/performance.md` has the method and the results.
 
 mod cases;
+mod engine_cases;
 mod instructions;
 mod pair;
 mod peers;
@@ -8,9 +9,12 @@ mod perftest;
 mod report;
 mod tools;
 
+use std::cell::LazyCell;
+use std::cmp;
+
 use clap::Parser;
 
-use self::cases::{Case, Method};
+use self::cases::{Case, Contender, Method};
 use self::pair::Pair;
 use self::report::{Outcome, Samples};
 
@@ -51,14 +55,33 @@ fn main() {
     if !arguments.json {
         report::print_heading();
     }
+    let lack_of_gpu = LazyCell::new(engine_cases::lack_of_gpu);
     for case in &chosen {
-        let outcome = measure(case, &arguments);
+        if case.ours.needs_gpu() && lack_of_gpu.is_some() {
+            eprintln!("{:48}did not run", case.name);
+            continue;
+        }
+        let mut outcome = measure(case, case.baseline_name, &case.baseline, &arguments);
+        if let Some((name, baseline)) = &case.second_baseline {
+            let second = measure(case, name, baseline, &arguments);
+            outcome = cmp::min_by(outcome, second, |a, b| a.ratio().total_cmp(&b.ratio()));
+        }
         if arguments.json { outcome.print_json() } else { outcome.print_row() }
+    }
+    if chosen.iter().any(|case| case.ours.needs_gpu())
+        && let Some(error) = &*lack_of_gpu
+    {
+        eprintln!("The GPU cases did not run: {error}");
     }
 }
 
-fn measure<'a>(case: &'a Case, arguments: &Arguments) -> Outcome<'a> {
-    let contenders = [&case.ours, &case.baseline];
+fn measure<'a>(
+    case: &'a Case,
+    baseline_name: &'static str,
+    baseline: &Contender,
+    arguments: &Arguments,
+) -> Outcome<'a> {
+    let contenders = [&case.ours, baseline];
     let mut samples = [Samples::default(), Samples::default()];
     match case.method {
         Method::Instructions => samples = contenders.map(instructions::count),
@@ -89,5 +112,5 @@ fn measure<'a>(case: &'a Case, arguments: &Arguments) -> Outcome<'a> {
         }
     }
     let [ours, baseline] = samples;
-    Outcome { case, ours, baseline, perftest: perftest::run(case) }
+    Outcome { case, ours, baseline, baseline_name, perftest: perftest::run(case) }
 }

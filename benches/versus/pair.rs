@@ -1,4 +1,4 @@
-//! Starts and commands the two pinned processes of a contender.
+//! Starts and commands the two processes of a contender.
 //!
 //! Each is run as `PROGRAM initiator|target OPERATION SIZE`, and exchanges messages on its standard
 //! input. It sends how to reach it, gets the other's, and sends the transport in use. For each count
@@ -29,7 +29,7 @@ impl Contender {
         match self.programs[side] {
             Program::Rust => command.arg(env::current_exe().unwrap()),
             Program::C => command.arg(tools::c_baseline()),
-            Program::Nixl => tools::append_nixl(command),
+            Program::Nixl => tools::append_nixl(command, self),
         };
         command.args([["initiator", "target"][side], self.operation, &self.size.to_string()]);
     }
@@ -50,7 +50,7 @@ impl Pair {
     pub fn start(contender: &Contender) -> Pair {
         let hosts = contender.is_over_veth.then(|| Hosts::new(1));
         let mut peers = [0, 1].map(|side| {
-            let mut command = pinned(side);
+            let mut command = if contender.is_pinned { pinned(side) } else { Command::new("env") };
             contender.append_to(&mut command, side);
             if let Some(hosts) = &hosts {
                 [&hosts.a, &hosts.b][side].enter(&mut command);

@@ -40,6 +40,7 @@ pub struct Outcome<'a> {
     pub case: &'a Case,
     pub ours: Samples,
     pub baseline: Samples,
+    pub baseline_name: &'static str,
     pub perftest: Option<f64>,
 }
 
@@ -75,7 +76,7 @@ impl Outcome<'_> {
         }
     }
 
-    fn ratio(&self) -> f64 {
+    pub fn ratio(&self) -> f64 {
         self.ratios().median()
     }
 
@@ -89,6 +90,9 @@ impl Outcome<'_> {
             Target::AtMost(most) => Some((format!("<= {most}"), self.ratio() <= most)),
             Target::AtLeast(least) => Some((format!(">= {least}"), self.ratio() >= least)),
             Target::AddsAtMost(most) => Some((format!("<= +{most}"), self.added() <= most)),
+            Target::Reaches(least) => {
+                Some((format!("{least} {}", self.case.unit.name()), self.ours.median() >= least))
+            }
             Target::None => None,
         }
     }
@@ -109,7 +113,7 @@ impl Outcome<'_> {
             met.map_or("", |met| if met { "yes" } else { "NO" }).to_owned(),
             format!(
                 "{}; {} / {}",
-                self.case.baseline_name, self.ours.transport, self.baseline.transport
+                self.baseline_name, self.ours.transport, self.baseline.transport
             ),
         ]);
     }
@@ -124,7 +128,7 @@ impl Outcome<'_> {
             "target": target,
             "met": met,
             "unit": self.case.unit.name(),
-            "against": self.case.baseline_name,
+            "against": self.baseline_name,
             "spread": [self.ours.spread(), self.baseline.spread(), self.ratios().spread()],
             "transports": [self.ours.transport, self.baseline.transport],
             "perftest": self.perftest,

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
+use crate::cases::Contender;
+
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Runs `script` with the functions of `scripts/lib.sh`, and gives the path that it prints.
@@ -21,11 +23,13 @@ pub fn c_baseline() -> &'static Path {
     &PROGRAM
 }
 
-pub fn append_nixl(command: &mut Command) -> &mut Command {
+pub fn append_nixl<'a>(command: &'a mut Command, contender: &Contender) -> &'a mut Command {
     static WHEELS: LazyLock<PathBuf> = LazyLock::new(|| install("need_nixl; echo $TEST_NIXL_DIR"));
-    command.arg("python3").arg(format!("{ROOT}/benches/versus/peers/nixl_baseline.py"));
+    let script = if contender.operation.starts_with("engine") { "engine" } else { "baseline" };
+    command.args(["python3", "-B"]).arg(format!("{ROOT}/benches/versus/peers/nixl_{script}.py"));
     // Without a GPU, NIXL crashes at exit if these modules are loaded.
-    command.env("PYTHONPATH", &*WHEELS).env("UCX_MODULES", "^ib,cuda").env("NIXL_LOG_LEVEL", "WARN")
+    let modules = if contender.needs_gpu() { "^ib" } else { "^ib,cuda" };
+    command.env("PYTHONPATH", &*WHEELS).env("UCX_MODULES", modules).env("NIXL_LOG_LEVEL", "WARN")
 }
 
 /// The vendored build has no tools, so there it is the same release's from NVIDIA's wheel.

@@ -10,7 +10,7 @@ mod ipc_key;
 #[allow(dead_code)]
 mod timeout;
 
-use ucx_agent::wire::{self, AgentExtension, Frame, Metadata, RegionExtension, packed};
+use ucx_agent::wire::{self, AgentExtension, Frame, Metadata, RegionExtension, Summary, bulk, packed};
 use ucx_agent::{self as error, self as limits, RegDescList, XferDescList};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -43,6 +43,7 @@ fn connection_info(bytes: &[u8]) {
         // UCX is not told the length, so what follows the bytes must not matter.
         wire::check_worker_address(&[bytes, &[0x7f; 8]].concat()).unwrap();
     }
+    assert!(wire::cma_pid(bytes).is_none_or(|pid| pid >= 0));
     if let Ok(Some(extension)) = AgentExtension::decode(bytes) {
         assert_eq!(extension.encode(), bytes);
     }
@@ -60,6 +61,10 @@ fn region_info(bytes: &[u8]) {
     for shared in ipc_key::allocations_holding(bytes, 1 << 40, 8) {
         assert!(contains(bytes, &shared.handle) && contains(bytes, &shared.gpu));
         assert!(shared.offset + 8 <= shared.size);
+    }
+    if let Ok(Some(summary)) = Summary::decode(bytes) {
+        assert!(!summary.is_gone(summary.covered.end));
+        assert_eq!(Summary::decode(&summary.encode()).unwrap(), Some(summary));
     }
     if let Ok(Some(extension)) = RegionExtension::decode(bytes) {
         assert_eq!(extension.encode(), bytes);
@@ -100,6 +105,12 @@ fn messages(bytes: &[u8]) {
 }
 
 fn packed_transfers(bytes: &[u8]) {
+    if let Ok(head) = bulk::RequestHead::decode(bytes) {
+        assert_eq!(head.encode(), bytes);
+    }
+    if let Ok(head) = bulk::ReplyHead::decode(bytes) {
+        assert_eq!(head.encode()[..8], bytes[..8]);
+    }
     if let Ok(request) = packed::Request::decode(bytes) {
         let (mut head, spans) = (Vec::new(), Vec::from_iter(request.spans()).into_iter());
         packed::Request::encode_head(&mut head, request.call, request.op, request.reply_to, spans);

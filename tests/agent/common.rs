@@ -82,6 +82,13 @@ pub fn register(
     unsafe { agent.register_memory(MemType::Dram, range, (bytes, witness)) }.unwrap()
 }
 
+/// A pool on GPU number `ordinal` that holds `bytes`.
+pub fn gpu_pool(agent: &Agent, ordinal: usize, bytes: Vec<u8>) -> RegistrationHandle {
+    let pool = agent.allocate_gpu(&ucx_device::Gpu::new(ordinal).unwrap(), bytes.len()).unwrap();
+    pool.write(0, &bytes).unwrap();
+    pool
+}
+
 /// Metadata without the parts that NIXL skips.
 pub fn as_nixl_sees(blob: &[u8]) -> Metadata {
     let mut metadata = Metadata::decode(blob).unwrap();

@@ -4,8 +4,9 @@ use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::process::Command;
 
-use ucx_agent::{MemType, Via, XferOp};
+use ucx_agent::{MemType, Via, XferOp, XferPath};
 use ucx_test_support::{Peer, deadline, example};
 
 use crate::common::*;
@@ -21,14 +22,28 @@ pub fn start_server(bytes: usize) -> (Peer, SocketAddr) {
     (server, line.strip_prefix("listening on ").unwrap().parse().unwrap())
 }
 
+#[track_caller]
+fn assert_verifies(command: &mut Command, path: XferPath) {
+    let output = command.output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success(), "{output:?}");
+    assert!(text.contains(&format!("{path:?} path")) && text.ends_with("GB/s\nverified\n"), "{text}");
+}
+
 #[test]
-fn without_arguments_it_verifies_its_blocks() {
+fn it_verifies_its_blocks_in_pools_and_in_its_own_memory() {
     let _deadline = deadline(120);
-    for (transports, path) in [("all", "Direct"), ("tcp", "Packed")] {
-        let output = example("kv_cache").env("UCX_TLS", transports).output().unwrap();
-        let text = String::from_utf8_lossy(&output.stdout);
-        assert!(output.status.success(), "{output:?}");
-        assert!(text.contains(path) && text.ends_with("GB/s\nverified\n"), "{text}");
+    assert_verifies(&mut example("kv_cache"), XferPath::Direct);
+    assert_verifies(example("kv_cache").env("UCX_TLS", "tcp"), XferPath::Packed);
+    assert_verifies(example("kv_cache").arg("--owned"), XferPath::Cma);
+}
+
+#[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+fn it_verifies_its_blocks_on_a_gpu() {
+    let _deadline = deadline(120);
+    for flags in [&["--gpu"][..], &["--gpu", "--owned"]] {
+        assert_verifies(cuda_sim::give_gpu(example("kv_cache").args(flags)), XferPath::Kernel);
     }
 }
 

@@ -22,7 +22,7 @@ fn free_address() -> SocketAddr {
 pub struct Etcd {
     pub url: String,
     data: PathBuf,
-    process: Peer,
+    pub process: Peer,
 }
 
 impl Etcd {
@@ -63,7 +63,7 @@ impl Drop for Etcd {
     }
 }
 
-fn assert_reads(agent: &Agent, peer: &str, addr: usize, seed: u64) {
+pub fn assert_reads(agent: &Agent, peer: &str, addr: usize, seed: u64) {
     let local = agent.allocate(64).unwrap();
     run(agent, &whole(agent, XferOp::Read, &local, peer, addr).unwrap()).unwrap();
     assert_eq!(contents(&local), pattern(seed, 64));
@@ -97,6 +97,40 @@ fn fetch_send_and_invalidate_over_a_socket() {
     let theirs = Setup::Pools.memory(&far, pattern(3, 64));
     near.fetch_remote_md("far", via).unwrap();
     assert_reads(&near, "far", theirs.addr(), 3);
+}
+
+#[test]
+fn the_async_forms_leave_their_executor_free() {
+    let _deadline = deadline(60);
+    let [near, far] = ["near", "far"].map(|name| Setup::Pools.agent(name));
+    let [theirs, ours] =
+        [(&far, 1), (&near, 2)].map(|(agent, seed)| Setup::Pools.memory(agent, pattern(seed, 64)));
+    let via = Via::Socket(far.listen("127.0.0.1:0").unwrap());
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut stuck =
+        Box::pin(near.fetch_remote_md_async("far", Via::Socket(silent.local_addr().unwrap())));
+    futures::executor::block_on(async {
+        assert!(futures::poll!(&mut stuck).is_pending());
+        near.fetch_remote_md_async("far", via).await?;
+        near.make_connection_async("far").await?;
+        assert_eq!(near.load_remote_md_async(&far.get_local_md()).await?, "far");
+        assert_eq!(near.reload_remote_md_async(&far.get_local_md()).await?, "far");
+        near.send_local_partial_md_async(&listed(&ours), true, via).await?;
+        eventually("the load", || far.check_remote_metadata("near", None));
+        assert_reads(&far, "near", ours.addr(), 2);
+        near.invalidate_local_md_async(via).await?;
+        eventually("the invalidation", || !far.check_remote_metadata("near", None));
+        near.send_local_md_async(via).await?;
+        eventually("the second load", || far.check_remote_metadata("near", None));
+        near.send_notification("far", b"flushed")?;
+        near.flush_notifications_async(PATIENCE).await?;
+        drop(silent);
+        assert!(stuck.await.is_err());
+        Ok::<(), ucx_agent::Error>(())
+    })
+    .unwrap();
+    assert_eq!(far.notifications().recv().wait_timeout(PATIENCE).unwrap().message(), b"flushed");
+    assert_reads(&near, "far", theirs.addr(), 1);
 }
 
 #[test]

@@ -4,15 +4,19 @@
 
 mod codec;
 mod common;
+mod etcd;
 mod example;
 mod exchange;
 mod faults;
 mod fixtures;
 mod gpu;
+mod host_paths;
 mod hosts;
 mod lost_replies;
 mod metadata;
 mod nixl;
 mod notifications;
+mod regions;
+mod released;
 mod remote;
 mod transfers;

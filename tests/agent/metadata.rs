@@ -127,14 +127,5 @@ fn a_published_range_keeps_its_key() {
     let register = || unsafe { agent.register_memory(MemType::Dram, range, ()) };
     assert_keys_last(&agent, || agent.allocate(MIB).unwrap());
     assert_keys_last(&agent, || register().unwrap());
-    assert_fails(
-        register().map(|_first| register()).unwrap(),
-        ErrorKind::InUse,
-        "already registered",
-    );
-    assert_eq!(
-        Metadata::decode(&agent.get_local_md()).unwrap().sections,
-        [],
-        "NIXL refuses empty ones"
-    );
+    assert_eq!(as_nixl_sees(&agent.get_local_md()).sections, [], "NIXL refuses empty ones");
 }

@@ -22,7 +22,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Runs `test` in a new network namespace that has only loopback, since NIXL's listener binds
 /// every interface.
-fn in_namespace(transports: Option<&str>, test: impl FnOnce()) {
+pub fn in_namespace(transports: Option<&str>, test: impl FnOnce()) {
     let _deadline = deadline(180);
     let namespace = fs::read_link("/proc/self/ns/net").unwrap().display().to_string();
     let Some((outer_namespace, mut parent)) = role() else {
@@ -49,7 +49,7 @@ fn in_namespace(transports: Option<&str>, test: impl FnOnce()) {
     parent.send(b"ran");
 }
 
-fn python(variables: &[(&str, &str)]) -> Remote {
+pub fn python(variables: &[(&str, &str)]) -> Remote {
     let wheels = env::var("TEST_NIXL_DIR").expect("scripts/test installs NIXL and sets this");
     let mut command = Command::new("python3");
     command.arg(format!("{ROOT}/tests/agent/nixl_peer.py")).env("PYTHONPATH", wheels);
@@ -61,7 +61,7 @@ fn python(variables: &[(&str, &str)]) -> Remote {
 }
 
 /// Makes a new agent named `nixl`, and gives its listener's port if it has one.
-fn start(nixl: &mut Remote, listen: bool) -> u16 {
+pub fn start(nixl: &mut Remote, listen: bool) -> u16 {
     nixl.call(json!(["start", "nixl", false, listen])).as_u64().unwrap() as u16
 }
 
@@ -118,7 +118,8 @@ impl<'a> Both<'a> {
             if we_initiate {
                 let request = agent.create_xfer_req(op, &ours, &theirs, "nixl").unwrap();
                 let telemetry = run(agent, &request.with_notification(b"by us")).unwrap();
-                assert_eq!(telemetry.path(), XferPath::Rma);
+                let has_cma = env::var("UCX_TLS").is_err();
+                assert_eq!(telemetry.path(), if has_cma { XferPath::Cma } else { XferPath::Rma });
                 self.nixl.assert_notified(agent.name(), b"by us");
             } else {
                 nixl_transfers(self.nixl, reverse, &theirs, &ours, agent.name());

@@ -6,6 +6,7 @@ with its arguments one way, and `{"value": ...}` or `{"error": ...}` the other. 
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import select
@@ -24,12 +25,19 @@ PATIENCE_S = 30.0
 PAUSE_S = 0.0005
 
 
+def cuda(function: str, *arguments: Any) -> None:
+    status = getattr(ctypes.CDLL("libcuda.so.1"), function)(*arguments)
+    assert status == 0, f"{function} gave {status}"
+
+
 class Peer:
     """One NIXL agent. Without its progress thread, which spins, `progress` stands in."""
 
     def __init__(self) -> None:
         self.agent: Any = None
         self.buffers: dict[int, Any] = {}
+        # Room for a copy of each GPU buffer, by its address.
+        self.on_gpu: dict[int, Any] = {}
         self.inbox: list[tuple[str, str]] = []
 
     def start(self, name: str, progress_thread: bool, listen: bool) -> int:
@@ -65,6 +73,19 @@ class Peer:
         self.agent.register_memory(self.region(buffer.ctypes.data))
         return int(buffer.ctypes.data)
 
+    def allocate_gpu(self, size: int, ordinal: int) -> int:
+        """As `register`, on a GPU."""
+        context, address = ctypes.c_void_p(), ctypes.c_uint64()
+        cuda("cuInit", 0)
+        cuda("cuDevicePrimaryCtxRetain", ctypes.byref(context), ordinal)
+        cuda("cuCtxSetCurrent", context)
+        cuda("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(size))
+        buffer = self.on_gpu[address.value] = np.resize(np.arange(251, dtype=np.uint8), size)
+        cuda("cuMemcpyHtoD_v2", address, ctypes.c_void_p(buffer.ctypes.data), ctypes.c_size_t(size))
+        region = self.agent.get_reg_descs([(address.value, size, ordinal, "")], "VRAM")
+        self.agent.register_memory(region)
+        return address.value
+
     def region(self, address: int) -> Any:
         return self.agent.get_reg_descs([(address, self.buffers[address].size, 0, "")], "DRAM")
 
@@ -72,7 +93,11 @@ class Peer:
         self.agent.deregister_memory(self.region(address))
 
     def checksum(self, address: int) -> int:
-        return zlib.crc32(self.buffers[address])
+        if (buffer := self.on_gpu.get(address)) is None:
+            return zlib.crc32(self.buffers[address])
+        to, size = ctypes.c_void_p(buffer.ctypes.data), ctypes.c_size_t(buffer.size)
+        cuda("cuMemcpyDtoH_v2", to, ctypes.c_uint64(address), size)
+        return zlib.crc32(buffer)
 
     def metadata(self) -> str:
         return str(self.agent.get_agent_metadata().hex())

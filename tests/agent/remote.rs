@@ -4,10 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use ucx_agent::{Agent, ErrorKind, RegistrationHandle};
-use ucx_device::Gpu;
 use ucx_test_support::{Channel, Peer, pattern, role};
 
-use crate::common::{MOMENT, PATIENCE, Setup, contents, counting};
+use crate::common::{MOMENT, PATIENCE, Setup, contents, counting, gpu_pool, register};
 
 pub struct Remote {
     pub process: Peer,
@@ -97,6 +96,7 @@ pub fn serve() -> bool {
 /// Returns the role of the agent that is to take this one's place.
 pub fn obey(agent: &Agent, setup: Setup, test: &mut Channel) -> String {
     let mut memory = HashMap::<usize, RegistrationHandle>::new();
+    let mut held = None;
     let next = || agent.notifications().recv().wait_timeout(PATIENCE).unwrap();
     loop {
         let request: Value = serde_json::from_slice(&test.recv()).unwrap();
@@ -111,10 +111,18 @@ pub fn obey(agent: &Agent, setup: Setup, test: &mut Channel) -> String {
                 json!(*memory.entry(handle.addr()).insert_entry(handle).key())
             }
             "allocate_gpu" => {
-                let handle = agent.allocate_gpu(&Gpu::new(0).unwrap(), number(1)).unwrap();
-                handle.write(0, &counting(handle.len())).unwrap();
+                let handle = gpu_pool(agent, number(2), counting(number(1)));
                 json!(*memory.entry(handle.addr()).insert_entry(handle).key())
             }
+            "register_heap" => {
+                let handle = register(agent, counting(number(1)), ());
+                json!(*memory.entry(handle.addr()).insert_entry(handle).key())
+            }
+            "driver_calls" => json!(cuda_sim::calls()),
+            "refuse_the_copy_kernel" => json!(cuda_sim::refuse_the_copy_kernel()),
+            "hold" => json!(held.replace(cuda_sim::hold()).is_none()),
+            "held_copies" => json!(held.as_ref().map(cuda_sim::Hold::copies)),
+            "release" => json!(held.take().is_some()),
             "listen" => json!(agent.listen(request[1].as_str().unwrap()).unwrap().to_string()),
             "deregister" => json!(memory.remove(&number(1)).is_some()),
             "checksum" => json!(crc32fast::hash(&contents(&memory[&number(1)]))),

@@ -3,6 +3,7 @@
 
 #![deny(unsafe_code)]
 
+mod copier;
 mod counters;
 mod crashes;
 mod examples;

@@ -84,3 +84,48 @@ fn a_counter_or_list_without_the_cuda_module_or_the_device_api_is_an_error() {
         fails(gpu.list(&worker).local(&region, 0, 8).build(), Unsupported, cause);
     });
 }
+
+#[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+fn a_ucx_that_cannot_watch_gpu_allocations_is_refused_gpu_memory() {
+    if let Some((_, mut test)) = role() {
+        let gpu = Gpu::new(0).unwrap();
+        let context = gpu.context_builder().unwrap().net_devices("lo").build().unwrap();
+        fails(gpu.expose(&context, 8), Unsupported, &["libucm_cuda", "libcudart"]);
+        let worker = context.worker().unwrap();
+        fails(worker.tag_recv(1, gpu.alloc::<u8>(8).unwrap()).wait(), Unsupported, &["libcudart"]);
+        return test.send(b"ran");
+    }
+    // A copy of the wheel's libraries, without the CUDA runtime that lies beside them.
+    let copy = std::env::temp_dir().join(format!("ucx-without-cudart-{}", std::process::id()));
+    let script = r#"mkdir -p "$0/libucx/lib/ucx" "$0/libucx_cu12.libs"
+        cp "$UCX_DIR"/lib/libuc?.so.0 "$0/libucx/lib"
+        cp "$UCX_DIR"/lib/ucx/libuc?_cuda.so.0 "$0/libucx/lib/ucx"
+        cp "$UCX_DIR"/../libucx_cu12.libs/libgomp* "$0/libucx_cu12.libs""#;
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-ec", script])
+            .arg(&copy)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut command = Peer::command("without cudart");
+    let preloaded =
+        ["m", "s", "t", "p"].map(|part| format!("{}/libucx/lib/libuc{part}.so.0", copy.display()));
+    let answer = Peer::start(cuda_sim::simulate(command.env("LD_PRELOAD", preloaded.join(" "))))
+        .channel
+        .recv_unless_gone();
+    std::fs::remove_dir_all(copy).unwrap();
+    assert_eq!(answer.as_deref(), Some(&b"ran"[..]));
+}
+
+#[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+fn failure_detection_leaves_the_gpus_rendezvous_pipeline_on() {
+    cuda_sim::with_gpu(|| {
+        let context =
+            Gpu::new(0).unwrap().context_builder().unwrap().net_devices("lo").build().unwrap();
+        assert_eq!(context.setting("RNDV_PIPELINE_ERROR_HANDLING"), Some("y"));
+    });
+}

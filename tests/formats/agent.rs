@@ -1,7 +1,9 @@
 //! What our agents add to NIXL's formats. `tests/agent/fixtures` has NIXL's own.
 
 use ucx_agent::wire::packed::{Reply, Request, Span};
-use ucx_agent::wire::{AgentExtension, Connection, Metadata, RegionExtension, Section};
+use ucx_agent::wire::{
+    AgentExtension, Connection, Metadata, RegionExtension, SUMMARY_BACKEND, Section, Summary, bulk,
+};
 use ucx_agent::{Agent, AgentConfig, RegDescriptor, XferOp};
 use ucx_test_support::{deadline, loopback};
 
@@ -58,7 +60,9 @@ fn a_new_agent_describes_itself_as_the_stored_one_does() {
         Agent::new_configured("prefill", &AgentConfig::default().context(loopback())).unwrap();
     let _pool = agent.allocate(1 << 16).unwrap();
     let outline = |bytes: &[u8]| {
-        let Metadata { connections, sections, .. } = Metadata::decode(bytes).unwrap();
+        let Metadata { connections, mut sections, .. } = Metadata::decode(bytes).unwrap();
+        // The stored agent skips this section.
+        sections.retain(|section| section.backend != SUMMARY_BACKEND);
         let agent = AgentExtension::decode(&connections[1].info).unwrap().unwrap();
         let region = RegionExtension::decode(&sections[1].regions[0].metadata).unwrap().unwrap();
         assert!(agent.incarnation == region.incarnation && region.id < agent.horizon);
@@ -93,4 +97,32 @@ fn packed_transfers_keep_their_bytes() {
         assert_eq!([&head, data.unwrap_or_default()].concat(), bytes);
         assert_eq!(Reply::decode(&bytes).unwrap(), Reply { call: 9, data });
     }
+}
+
+#[test]
+fn a_summary_keeps_its_bytes() {
+    let summary = Summary {
+        incarnation: INCARNATION,
+        serves_bulk: true,
+        covered: 2..12,
+        live: vec![3..5, 9..10],
+        read_only: vec![3..4, 9..10],
+    };
+    assert_eq!(summary.encode(), golden("agent_summary.bin"));
+    assert_eq!(Vec::from_iter((0..14).filter(|&id| summary.is_gone(id))), [2, 5, 6, 7, 8, 10, 11]);
+    assert_eq!(Summary::decode(&golden("agent_summary.bin")).unwrap(), Some(summary));
+}
+
+#[test]
+fn bulk_transfers_keep_their_bytes() {
+    let (reply_to, bytes) = (&golden("address.bin"), golden("bulk_request.bin"));
+    let request = bulk::RequestHead { call: 9, op: XferOp::Write, spans: 2, reply_to };
+    assert_eq!(request.encode(), bytes);
+    assert_eq!(bulk::RequestHead::decode(&bytes).unwrap(), request);
+
+    let verdicts = [bulk::Verdict::Refused, bulk::Verdict::Done, bulk::Verdict::Unable];
+    let (replies, bytes) =
+        (verdicts.map(|verdict| bulk::ReplyHead { call: 9, verdict }), golden("bulk_replies.bin"));
+    assert_eq!(replies.each_ref().map(bulk::ReplyHead::encode).concat(), bytes);
+    assert!(bytes.chunks(16).map(|one| bulk::ReplyHead::decode(one).unwrap()).eq(replies));
 }

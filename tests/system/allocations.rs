@@ -92,3 +92,31 @@ fn on_a_local_worker() {
 fn on_a_shared_worker() {
     pairs::<Shared>(Setup::all(), count, echo);
 }
+
+/// Work that grew with the number of regions would show as allocations.
+#[test]
+fn an_agents_traffic_with_itself_costs_the_same_with_many_regions() {
+    use ucx_agent::{Agent, AgentConfig, MemType, XferDescList, XferOp};
+
+    let _deadline = ucx_test_support::deadline(120);
+    let config = AgentConfig::default().context(ucx_test_support::loopback());
+    let agent = Agent::new_configured("alone", &config).unwrap();
+    let pool = agent.allocate(1 << 20).unwrap();
+    let list = |offset| XferDescList::from_descs(MemType::Dram, [pool.block(offset, 64).unwrap()]);
+    let cost = || {
+        let before = ALLOCATIONS.get();
+        let request = agent.create_xfer_req(XferOp::Write, &list(0), &list(64), "alone").unwrap();
+        agent.post_xfer_req(&request).unwrap().wait().unwrap();
+        agent.send_notification("alone", b"copied").unwrap();
+        ALLOCATIONS.get() - before
+    };
+    let view = |offset| {
+        // SAFETY: the pool outlives each view of it, and the agent has no other peer.
+        unsafe { agent.register_memory(MemType::Dram, pool.block(offset, 8).unwrap(), ()) }.unwrap()
+    };
+    let _views = Vec::from_iter((0..2700).map(|index| view(4096 + 8 * index)));
+    assert!(cost() > 2700, "the first call attaches each region");
+    assert!(cost() < 100);
+    let _one_more = view(2048);
+    assert!(cost() < 200, "one more region is one more to attach");
+}

@@ -1,12 +1,18 @@
 //! An agent's settings, and the two UCX contexts that they make.
 
-use std::env;
+#[cfg(feature = "cuda")]
+use std::num::NonZeroU32;
 use std::time::Duration;
+use std::{env, thread};
 
 use ucx::{Context, ContextBuilder, Features, Version};
 
 use crate::error::Result;
 use crate::wire::packed;
+
+/// More threads than this gain little, as the memory is then the limit.
+const USUAL_COPY_THREADS: usize = 4;
+const MOST_COPY_THREADS: usize = 256;
 
 /// The settings for [`Agent::new_configured`](crate::Agent::new_configured).
 #[derive(Clone, Debug)]
@@ -17,7 +23,11 @@ pub struct AgentConfig {
     #[cfg_attr(not(feature = "etcd"), allow(dead_code))]
     pub(crate) etcd_endpoints: Option<String>,
     #[cfg_attr(not(feature = "etcd"), allow(dead_code))]
-    pub(crate) etcd_namespace: String,
+    pub(crate) etcd_namespace: Option<String>,
+    copy_threads: Option<usize>,
+    pub(crate) force_ucx: bool,
+    #[cfg(feature = "cuda")]
+    pub(crate) kernel_multiprocessors: Option<NonZeroU32>,
     #[cfg(feature = "cuda")]
     pub(crate) gpu: Option<ucx_device::Gpu>,
 }
@@ -29,7 +39,11 @@ impl Default for AgentConfig {
             context: Context::builder(),
             timeout: Duration::from_secs(10),
             etcd_endpoints: variable("NIXL_ETCD_ENDPOINTS"),
-            etcd_namespace: variable("NIXL_ETCD_NAMESPACE").unwrap_or("/nixl/agents/".into()),
+            etcd_namespace: variable("NIXL_ETCD_NAMESPACE"),
+            copy_threads: None,
+            force_ucx: false,
+            #[cfg(feature = "cuda")]
+            kernel_multiprocessors: None,
             #[cfg(feature = "cuda")]
             gpu: None,
         }
@@ -51,14 +65,35 @@ impl AgentConfig {
     }
 
     /// The members of an etcd, as `http://host:port` with commas between. The default is
-    /// `NIXL_ETCD_ENDPOINTS`.
+    /// `NIXL_ETCD_ENDPOINTS`, from the environment or from NIXL's configuration file.
     pub fn etcd(self, endpoints: &str) -> Self {
         AgentConfig { etcd_endpoints: Some(endpoints.into()), ..self }
     }
 
-    /// The prefix of keys in etcd. The default is `NIXL_ETCD_NAMESPACE`, or `/nixl/agents/`.
+    /// The prefix of keys in etcd. The default is `NIXL_ETCD_NAMESPACE`, from the same two places,
+    /// or else `/nixl/agents/`.
     pub fn etcd_namespace(self, namespace: &str) -> Self {
-        AgentConfig { etcd_namespace: namespace.into(), ..self }
+        AgentConfig { etcd_namespace: Some(namespace.into()), ..self }
+    }
+
+    /// How many threads share a large copy of host memory, from 1 to 256; other numbers count as the
+    /// nearest of those. The default is 4, or fewer if the process has fewer cores. They start with
+    /// the first such copy, and sleep when idle.
+    pub fn copy_threads(self, count: usize) -> Self {
+        AgentConfig { copy_threads: Some(count), ..self }
+    }
+
+    /// Makes every transfer take [UCX's own path](crate::XferPath::Rma), as NIXL's do. The agent then
+    /// loads no kernel, so peers' packed transfers of its GPU memory fall back on that path too.
+    pub fn force_ucx(self, force_ucx: bool) -> Self {
+        AgentConfig { force_ucx, ..self }
+    }
+
+    /// The most multiprocessors of a GPU that the copy kernel may take from other work. The default,
+    /// and the meaning of 0, is a quarter of them.
+    #[cfg(feature = "cuda")]
+    pub fn kernel_multiprocessors(self, count: u32) -> Self {
+        AgentConfig { kernel_multiprocessors: NonZeroU32::new(count), ..self }
     }
 
     /// The GPU whose kernels use the agent's [views](crate::Agent::prep_mem_view). Pools and
@@ -66,6 +101,12 @@ impl AgentConfig {
     #[cfg(feature = "cuda")]
     pub fn gpu(self, gpu: &ucx_device::Gpu) -> Self {
         AgentConfig { gpu: Some(gpu.clone()), ..self }
+    }
+
+    pub(crate) fn copy_thread_count(&self) -> usize {
+        let usual =
+            || thread::available_parallelism().map_or(1, usize::from).min(USUAL_COPY_THREADS);
+        self.copy_threads.unwrap_or_else(usual).clamp(1, MOST_COPY_THREADS)
     }
 
     fn stock_features(&self) -> Result<Features> {

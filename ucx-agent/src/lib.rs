@@ -31,15 +31,18 @@
 //! | Cargo feature | Effect |
 //! |---|---|
 //! | `vendored`, `vendored-rdma` | Builds UCX from source, as in [`ucx`] |
-//! | `cuda` | GPU pools and memory views, through `ucx-device` |
+//! | `cuda` | GPU pools, memory views and the copy kernel, through `ucx-device` |
 //! | `etcd` | Metadata exchange through etcd |
 
 mod agent;
 mod config;
+mod copiers;
 mod descriptor;
 mod error;
 mod events;
 mod exchange;
+mod fallback;
+mod gpus;
 mod identity;
 mod inbox;
 mod limits;
@@ -74,6 +77,7 @@ pub use descriptor::{
 pub use error::{Error, ErrorKind, Result};
 pub use events::Event;
 pub use exchange::Via;
+pub use fallback::Fallback;
 pub use inbox::{Inbox, Recv};
 pub use limits::{MAX_BLOB_BYTES, MAX_NAME_BYTES, MAX_NOTIFICATION_BYTES};
 pub use notifications::Notification;

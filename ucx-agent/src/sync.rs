@@ -7,6 +7,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
+use futures_channel::oneshot;
+
+use crate::error::{Error, ErrorKind, Result};
+
 /// A mutex without poisoning.
 ///
 /// Calls into `ucx`, and dropping its handles, can run wakers and users' destructors. So, but for
@@ -128,4 +132,14 @@ pub(crate) async fn race<T>(first: impl Future<Output = T>, second: impl Future<
         ready => ready,
     })
     .await
+}
+
+/// Runs a call that blocks on a thread of its own. If the future is dropped, the call still ends.
+pub(crate) async fn on_own_thread<T: Send + 'static>(
+    call: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (sender, result) = oneshot::channel();
+    let thread = std::thread::Builder::new().name("agent-call".into());
+    thread.spawn(move || drop(sender.send(call()))).map_err(Error::io("starting a thread"))?;
+    result.await.map_err(|_| Error::new(ErrorKind::Other, "the call panicked on its thread"))?
 }

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use ucx_agent::{Agent, MemType, XferDescList, XferDescriptor, XferOp};
+use ucx_agent::{Agent, MemType, XferDescList, XferDescriptor, XferOp, XferTelemetry};
 
 use super::{Harness, Result, Task, counting, timed};
 
@@ -14,7 +14,7 @@ fn scattered(size: usize) -> [Vec<usize>; 2] {
     [2731, 1237].map(|step| (0..BLOCKS).map(|index| index * step % (POOL_BYTES / size)).collect())
 }
 
-fn has_arrived(sink: &[u8], to: &[usize], from: &[usize], size: usize) -> bool {
+pub(super) fn has_arrived(sink: &[u8], to: &[usize], from: &[usize], size: usize) -> bool {
     let expected = counting(size + 251);
     to.iter()
         .zip(from)
@@ -56,25 +56,38 @@ pub fn serve(task: &Task) -> Result {
             |name, addr| agent.prepare_xfer_dlist(name, &blocks(addr, size, POOL_BYTES / size));
         let (ours, theirs) = (prepare("", memory.addr())?, prepare("target", their_addr)?);
         let request = agent.make_xfer_req(op, &ours, &here, &theirs, &there)?;
-        let transfer = || agent.post_xfer_req(&request)?.wait();
-        let path = transfer()?.path();
-        agent.send_notification("target", b"done")?;
-        harness.obey(&format!("{path:?} path"), |count| {
-            let seconds = timed(|| (0..count).try_for_each(|_| Ok(transfer().map(drop)?)));
-            agent.send_notification("target", b"done")?;
-            seconds
-        })?;
+        initiate(&agent, &mut harness, || agent.post_xfer_req(&request)?.wait())?;
     } else {
-        let notifications = agent.notifications();
-        notifications.recv().wait();
-        harness.obey("", |_| {
-            notifications.recv().wait();
-            Ok(0.0)
-        })?;
+        follow(&agent, &mut harness)?;
     }
     let (to, from) = if task.is_initiator { (here, there) } else { (there, here) };
     memory.read(0, &mut pool)?;
     harness.finish(is_source || has_arrived(&pool, &to, &from, size))
+}
+
+/// Times each count of transfers, and then tells the target.
+pub(super) fn initiate(
+    agent: &Agent,
+    harness: &mut Harness,
+    transfer: impl Fn() -> ucx_agent::Result<XferTelemetry>,
+) -> Result {
+    let path = transfer()?.path();
+    agent.send_notification("target", b"done")?;
+    harness.obey(&format!("{path:?} path"), |count| {
+        let seconds = timed(|| (0..count).try_for_each(|_| Ok(transfer().map(drop)?)));
+        agent.send_notification("target", b"done")?;
+        seconds
+    })
+}
+
+/// The target's side of [`initiate`].
+pub(super) fn follow(agent: &Agent, harness: &mut Harness) -> Result {
+    let notifications = agent.notifications();
+    notifications.recv().wait();
+    harness.obey("", |_| {
+        notifications.recv().wait();
+        Ok(0.0)
+    })
 }
 
 fn notify(task: &Task) -> Result {

@@ -1,7 +1,8 @@
-//! Our side of each case, on the public safe API. `pair.rs` describes how it is commanded.
+//! Our side of each case, on the public API. `pair.rs` describes how it is commanded.
 
 pub mod agent;
 mod counted;
+pub mod engine;
 mod growth;
 mod ucp;
 
@@ -29,6 +30,7 @@ impl Task {
 pub fn serve(task: &Task) {
     let served = match task.operation.split('_').next() {
         Some("agent") => agent::serve(task),
+        Some("engine") => engine::serve(task),
         Some("memcpy") => agent::memcpy(task),
         Some("counted") => counted::run(task),
         Some("descriptors" | "endpoints" | "receives" | "connections") => growth::serve(task),

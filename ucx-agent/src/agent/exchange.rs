@@ -36,7 +36,8 @@ impl Agent {
     /// Fetches and loads the metadata of agent `name`, and returns once it is loaded.
     ///
     /// Full metadata is loaded as by [`reload_remote_md`](Self::reload_remote_md). In etcd, this
-    /// waits for a missing key, and invalidates the peer when it withdraws its keys.
+    /// waits for a key that is missing or that a dead agent left, and invalidates the peer when it
+    /// withdraws its keys.
     pub fn fetch_remote_md(&self, name: &str, via: Via) -> Result<()> {
         self.0.exchange.fetch(name, via)
     }

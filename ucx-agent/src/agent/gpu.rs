@@ -30,14 +30,10 @@ pub type RemoteDescList = DescList<Option<RemoteDescriptor>>;
 impl Agent {
     /// Allocates and registers `len` zeroed bytes on `gpu`, whose ordinal is their device id.
     ///
-    /// Posting a transfer of this memory first waits for the work on `gpu`'s stream.
+    /// A transfer of this memory starts once the work that was on `gpu`'s stream at its post is done.
     pub fn allocate_gpu(&self, gpu: &Gpu, len: usize) -> Result<RegistrationHandle> {
         let allocate = || Ok(Exposed::Gpu(gpu.expose(self.0.workers.stock.context(), len)?));
-        Ok(self.handle_of(self.0.regions.add_pool(
-            MemType::Vram,
-            gpu.ordinal() as u64,
-            allocate,
-        )?))
+        self.0.regions.add_pool(self.keep_alive(), MemType::Vram, gpu.ordinal() as u64, allocate)
     }
 
     /// A view of this agent's blocks alone. Needs UCX 1.21; see [`prep_mem_view`](Self::prep_mem_view).

@@ -1,6 +1,7 @@
 //! The agent's public methods, a file for each topic. Each hands its work to one of the parts that
 //! are put together here, and none of those knows the agent.
 
+mod asynchronous;
 mod exchange;
 #[cfg(feature = "cuda")]
 pub(crate) mod gpu;
@@ -14,8 +15,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use crate::config::AgentConfig;
+use crate::copiers::{Copiers, StopCopiers};
 use crate::error::Result;
 use crate::exchange::Exchange;
+use crate::gpus::Gpus;
 use crate::identity::{Identity, KeepAlive, Maker};
 use crate::limits::check_name;
 use crate::notifications::Notifications;
@@ -34,10 +37,11 @@ use crate::workers::Workers;
 pub struct Agent(Arc<Parts>);
 
 struct Parts {
-    /// Tasks hold other parts, so they are dropped first.
+    /// Tasks and copies hold other parts, so they are ended first.
     _tasks: Tasks,
+    _copiers: StopCopiers,
     exchange: Arc<Exchange>,
-    transfers: Transfers,
+    transfers: Arc<Transfers>,
     notifications: Arc<Notifications>,
     peers: Arc<Peers>,
     regions: Arc<LocalRegions>,
@@ -62,25 +66,24 @@ impl Agent {
         check_name(name)?;
         let (tasks, config) = (Tasks::default(), config.clone());
         let workers = Workers::new(name, &config, tasks.spawner())?;
-        let regions = Arc::new(LocalRegions::new(Arc::new(Identity {
+        let identity = Identity {
             name: name.to_owned(),
             incarnation: RandomState::new().hash_one(std::process::id()),
             stock_address: workers.stock.address()?,
             native_address: workers.native.address()?.to_bytes(),
-        })));
+        };
+        let regions = LocalRegions::new(identity, Gpus::new(&config, workers.events.clone()));
+        let (copiers, stop_copiers) = Copiers::new(config.copy_thread_count());
         let peers = Arc::new(Peers::new(workers.clone(), regions.clone(), config.timeout));
         let notifications = Notifications::start(name, &workers)?;
-        let transfers = Transfers::start(
-            workers.clone(),
-            regions.clone(),
-            peers.clone(),
-            notifications.clone(),
-        )?;
+        let transfers =
+            Transfers::start(&workers, &regions, &peers, &notifications, copiers, &config)?;
         let events = workers.events.clone();
         let exchange =
             Arc::new(Exchange::new(config.clone(), regions.clone(), peers.clone(), events));
         Ok(Agent(Arc::new(Parts {
             _tasks: tasks,
+            _copiers: stop_copiers,
             exchange,
             transfers,
             notifications,

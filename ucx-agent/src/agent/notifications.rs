@@ -15,7 +15,7 @@ impl Agent {
     ///
     /// While 64 MiB wait for a peer that takes nothing in, more is [`Exhausted`](crate::ErrorKind::Exhausted).
     pub fn send_notification(&self, peer: &str, message: &[u8]) -> Result<()> {
-        self.0.notifications.send(&self.0.peers.find(peer)?, message)
+        self.0.notifications.send(&self.0.peers.find_for_messages(peer)?, message)
     }
 
     /// Blocks until every notification sent so far to a loaded peer is there, for at most `timeout`.

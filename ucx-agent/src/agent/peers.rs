@@ -26,7 +26,7 @@ impl Agent {
     /// Loads full or partial metadata, connects, and returns the peer's name.
     ///
     /// More metadata for a known peer updates it on the same connection. Regions are added; those
-    /// that full metadata from one of our agents lacks are removed. Metadata from a new agent under
+    /// that one of our agents has deregistered by then are removed. Metadata from a new agent under
     /// a known name replaces the old one, whose requests become
     /// [`StalePeer`](crate::ErrorKind::StalePeer).
     pub fn load_remote_md(&self, blob: &[u8]) -> Result<String> {

@@ -23,6 +23,9 @@ impl Agent {
 
     /// A request that pairs the blocks of two prepared lists by index. Pairs that follow each other
     /// on both sides are merged.
+    ///
+    /// Within one process, a source that overlaps a destination is
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput).
     pub fn make_xfer_req(
         &self,
         op: XferOp,
@@ -51,8 +54,8 @@ impl Agent {
 
     /// Starts a transfer. It goes on by itself, also if the [`Transfer`] is dropped.
     ///
-    /// On the [direct path](crate::XferPath::Direct) this call does the copying, and returns a transfer
-    /// that has ended.
+    /// This does not block. A copy of up to 512 KiB between host memory on one host may have ended
+    /// when it returns.
     pub fn post_xfer_req(&self, request: &XferRequest) -> Result<Transfer> {
         self.0.transfers.post(request)
     }

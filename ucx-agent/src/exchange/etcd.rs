@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::net::{Shutdown, TcpStream};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -11,22 +11,30 @@ use super::Exchange;
 use super::FULL_LABEL;
 use super::etcd_text::read_watch;
 use super::gateway::Gateway;
+use super::nixl_config::etcd_settings;
 use super::timed::Timed;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::check_name;
 use crate::peers::Peer;
 use crate::sync::Deadline;
 use crate::sync::Lock;
+use crate::wire::{EXTENSION_BACKEND, Metadata};
 
 /// How often a fetch looks for a key that is missing.
 const POLL_PAUSE: Duration = Duration::from_millis(25);
 /// The rest before a broken watch is begun again.
 const WATCH_PAUSE: Duration = Duration::from_millis(500);
 
+/// A watch says nothing while all is well, and no more if its member has stopped or vanished. So it
+/// is begun anew as often as the agent's timeout, within these bounds.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+const LONGEST_WATCH: Duration = Duration::from_secs(30);
+
 #[derive(Default)]
 pub(super) struct Store {
+    etcd: OnceLock<Result<Etcd>>,
     has_published: Lock<bool>,
-    /// By marker key: the peer fetched, and when its marker was created.
+    /// By the key whose deletion withdraws it: the peer fetched, and when that key was created.
     fetched: Lock<HashMap<String, (Weak<Peer>, String)>>,
     watch: Lock<Watch>,
 }
@@ -45,16 +53,23 @@ impl Drop for Watch {
     }
 }
 
-fn begin(exchange: &Arc<Exchange>) -> Result<(Gateway, Deadline)> {
-    let Some(endpoints) = &exchange.config.etcd_endpoints else {
-        let message = "no etcd is configured; set NIXL_ETCD_ENDPOINTS or call `AgentConfig::etcd`";
-        return Err(Error::new(ErrorKind::InvalidInput, message));
-    };
-    Ok((Gateway::new(endpoints)?, Deadline::after(exchange.config.timeout)))
+struct Etcd {
+    gateway: Gateway,
+    namespace: String,
 }
 
-fn marker(exchange: &Arc<Exchange>, name: &str) -> String {
-    format!("{}/{name}/", exchange.config.etcd_namespace)
+impl Etcd {
+    fn marker(&self, name: &str) -> String {
+        format!("{}/{name}/", self.namespace)
+    }
+}
+
+fn begin(exchange: &Exchange) -> Result<(&Etcd, Deadline)> {
+    let etcd = exchange.etcd.etcd.get_or_init(|| {
+        let (endpoints, namespace) = etcd_settings(&exchange.config)?;
+        Ok(Etcd { gateway: Gateway::new(&endpoints)?, namespace })
+    });
+    Ok((etcd.as_ref().map_err(Error::clone)?, Deadline::after(exchange.config.timeout)))
 }
 
 fn key(marker: &str, label: &str) -> Result<String> {
@@ -65,41 +80,64 @@ fn key(marker: &str, label: &str) -> Result<String> {
 }
 
 pub(super) fn publish(exchange: &Arc<Exchange>, label: &str, blob: &[u8]) -> Result<()> {
-    let (gateway, deadline) = begin(exchange)?;
-    let marker = marker(exchange, exchange.own_name());
+    let (etcd, deadline) = begin(exchange)?;
+    let marker = etcd.marker(exchange.own_name());
     let key = key(&marker, label)?;
     let mut has_published = exchange.etcd.has_published.lock();
     if !*has_published {
         // Keys outlive a crash. Deleting them also makes NIXL forget the earlier agent of this
         // name, without which it would refuse this one.
-        gateway.delete_under(&marker, deadline)?;
+        etcd.gateway.delete_under(&marker, deadline)?;
         *has_published = true;
     }
-    gateway.put(&marker, &key, blob, deadline)
+    match etcd.gateway.put(&marker, &key, blob, deadline) {
+        // Our own record of each region more than triples the size, and only speed depends on it.
+        Err(error) if error.kind() == ErrorKind::TooLarge => {
+            tracing::warn!(%error, "publishing the regions as NIXL would, which rules out the Direct and Packed paths");
+            let mut metadata = Metadata::decode(blob)?;
+            metadata.sections.retain(|section| section.backend != EXTENSION_BACKEND);
+            etcd.gateway.put(&marker, &key, &metadata.encode(), deadline)
+        }
+        put => put,
+    }
 }
 
 pub(super) fn withdraw(exchange: &Arc<Exchange>) -> Result<()> {
-    let (gateway, deadline) = begin(exchange)?;
-    gateway.delete_under(&marker(exchange, exchange.own_name()), deadline)
+    let (etcd, deadline) = begin(exchange)?;
+    etcd.gateway.delete_under(&etcd.marker(exchange.own_name()), deadline)
 }
 
 pub(super) fn fetch(exchange: &Arc<Exchange>, name: &str, label: &str) -> Result<()> {
     check_name(name)?;
-    let (gateway, deadline) = begin(exchange)?;
-    let marker = marker(exchange, name);
+    let (etcd, deadline) = begin(exchange)?;
+    let marker = etcd.marker(name);
     let key = key(&marker, label)?;
-    let (created, blob) = loop {
-        let read = || Ok((gateway.get(&marker, deadline)?, gateway.get(&key, deadline)?));
+    // What a killed agent left there, and the error of loading it.
+    let mut stale: Option<(Vec<u8>, Error)> = None;
+    let (peer, watched, created) = loop {
+        // The marker is read first, and once more below, so the blob belongs to it.
+        let read = || Ok((etcd.gateway.get(&marker, deadline)?, etcd.gateway.get(&key, deadline)?));
         match read() {
-            // The marker is read first, and once more below, so the blob belongs to it.
-            Ok((Some(marker), Some(blob))) => break (marker.created, blob.value),
+            Ok((found, Some(blob))) if stale.as_ref().is_none_or(|(old, _)| *old != blob.value) => {
+                // NIXL up to 1.4 publishes without a marker once it has withdrawn.
+                let (watched, created) =
+                    found.map_or((&key, blob.created), |found| (&marker, found.created));
+                match exchange.peers.load(&blob.value, Some(name), label == FULL_LABEL) {
+                    Err(error) if error.kind() == ErrorKind::Unreachable => {
+                        stale = Some((blob.value, error))
+                    }
+                    loaded => break (loaded?, watched, created),
+                }
+            }
             Ok(_) => thread::sleep(POLL_PAUSE),
-            Err(error) => return Err(Error::within(error, format!("waiting for the key {key:?}"))),
+            Err(error) => {
+                let error = stale.map_or(error, |(_, unreachable)| unreachable);
+                return Err(error.within(format!("waiting for the key {key:?}")));
+            }
         }
     };
-    let peer = exchange.peers.load(&blob, Some(name), label == FULL_LABEL)?;
     let store = &exchange.etcd;
-    store.fetched.lock().insert(marker.clone(), (Arc::downgrade(&peer), created));
+    store.fetched.lock().insert(watched.clone(), (Arc::downgrade(&peer), created));
     let mut watch = store.watch.lock();
     if !watch.has_thread {
         let weak = Arc::downgrade(exchange);
@@ -109,21 +147,22 @@ pub(super) fn fetch(exchange: &Arc<Exchange>, name: &str, label: &str) -> Result
     }
     drop(watch);
     // The watch may have passed over a deletion before the peer was in `fetched`.
-    reconcile(exchange, Some(marker.as_bytes()))
+    reconcile(exchange, Some(watched.as_bytes()))
 }
 
 fn keep_watch(weak: Weak<Exchange>) {
     while let Some(exchange) = weak.upgrade() {
-        let prefix = format!("{}/", exchange.config.etcd_namespace);
-        let connection =
-            begin(&exchange).and_then(|(etcd, deadline)| etcd.watch(&prefix, deadline));
+        let connection = begin(&exchange).and_then(|(etcd, deadline)| {
+            etcd.gateway.watch(&format!("{}/", etcd.namespace), deadline)
+        });
+        let until = Deadline::after(exchange.config.timeout.clamp(SHORTEST_WATCH, LONGEST_WATCH));
         let connection = connection.ok().map(Arc::new);
         exchange.etcd.watch.lock().connection = connection.clone();
         drop(exchange);
         if let Some(connection) = connection {
             let changed =
                 |key: Option<&[u8]>| weak.upgrade().map_or(Ok(()), |a| reconcile(&a, key));
-            let ended = read_watch(Timed(&connection, Deadline::NEVER), changed);
+            let ended = read_watch(Timed(&connection, until), changed);
             tracing::debug!(?ended, "the etcd watch ended");
         }
         if weak.upgrade().is_some() {
@@ -143,8 +182,8 @@ fn reconcile(exchange: &Arc<Exchange>, only: Option<&[u8]>) -> Result<()> {
         Vec::from_iter(wanted.map(|(marker, entry)| (marker.clone(), entry.clone())))
     };
     for (marker, (peer, created)) in suspects {
-        let (gateway, deadline) = begin(exchange)?;
-        if gateway.get(&marker, deadline)?.is_none_or(|now| now.created != created)
+        let (etcd, deadline) = begin(exchange)?;
+        if etcd.gateway.get(&marker, deadline)?.is_none_or(|now| now.created != created)
             && fetched.lock().get(&marker).is_some_and(|(_, latest)| *latest == created)
             && let Some(peer) = peer.upgrade()
         {

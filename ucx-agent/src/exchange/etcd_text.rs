@@ -69,7 +69,21 @@ fn read_head(stream: impl Read) -> io::Result<impl BufRead> {
     while !read_line(&mut reader)?.is_empty() {}
     if !status.starts_with("HTTP/") || status.split(' ').nth(1) != Some("200") {
         let reason = read_line(&mut reader).unwrap_or_default();
-        return Err(io::Error::other(format!("it replied {status:.60}: {reason:.300}")));
+        // The first is etcd's own limit, and the second that of the gRPC beneath it.
+        let is_too_large =
+            ["request is too large", "larger than max"].iter().any(|text| reason.contains(text));
+        let (kind, cure) = match status.split(' ').nth(1) {
+            _ if is_too_large => {
+                (io::ErrorKind::FileTooLarge, "; raise etcd's --max-request-bytes")
+            }
+            Some("404") => (
+                io::ErrorKind::Other,
+                "; this needs etcd's JSON gateway, so set `enable-grpc-gateway: true` in its \
+                 configuration file, and name a member, not a gRPC proxy",
+            ),
+            _ => (io::ErrorKind::Other, ""),
+        };
+        return Err(io::Error::new(kind, format!("it replied {status:.60}: {reason:.300}{cure}")));
     }
     Ok(reader)
 }

@@ -4,6 +4,7 @@
 
 use std::io::{self, Write};
 use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -13,10 +14,11 @@ use super::timed::{self, Timed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::Deadline;
 
-#[derive(Clone)]
 pub(super) struct Gateway {
-    /// Each is `host:port`. They are tried in order.
+    /// Each is `host:port`.
     members: Vec<String>,
+    /// The one that answered last, which is asked first.
+    preferred: AtomicUsize,
 }
 
 impl Gateway {
@@ -31,7 +33,8 @@ impl Gateway {
                 )
             })
         };
-        Ok(Gateway { members: endpoints.split([',', ';']).map(member).collect::<Result<_>>()? })
+        let members = endpoints.split([',', ';']).map(member).collect::<Result<_>>()?;
+        Ok(Gateway { members, preferred: AtomicUsize::new(0) })
     }
 
     pub fn get(&self, key: &str, deadline: Deadline) -> Result<Option<Entry>> {
@@ -42,12 +45,14 @@ impl Gateway {
     /// Stores `value` under `key`, and an empty `marker` in the same step if that is missing.
     pub fn put(&self, marker: &str, key: &str, value: &[u8], deadline: Deadline) -> Result<()> {
         let marker = encode(marker);
-        let put = json!({ "request_put": { "key": encode(key), "value": encode(value) } });
-        let transaction = json!({
+        let add_marker = json!({
             "compare": [{ "key": marker, "target": "CREATE", "create_revision": "0" }],
-            "success": [{ "request_put": { "key": marker } }, put],
-            "failure": [put],
+            "success": [{ "request_put": { "key": marker } }],
         });
+        // Nesting keeps the value out of a second branch, where it would count twice against the limit.
+        let put = json!({ "key": encode(key), "value": encode(value) });
+        let transaction =
+            json!({ "success": [{ "request_txn": add_marker }, { "request_put": put }] });
         self.call("kv/txn", transaction, deadline).map(drop)
     }
 
@@ -60,44 +65,48 @@ impl Gateway {
         let mut request = range(prefix);
         request["filters"] = json!(["NOPUT"]);
         let request = json!({ "create_request": request });
-        self.post("watch", &request, deadline).map_err(|error| self.failed(error))
+        // A stopped member would take the watch too, so a call first finds one that answers.
+        self.get(prefix, deadline)?;
+        let member = &self.members[self.preferred.load(Ordering::Relaxed)];
+        post(member, "watch", &request.to_string(), deadline).map_err(|error| self.failed(error))
     }
 
     fn call(&self, path: &str, request: Value, deadline: Deadline) -> Result<Value> {
-        let call = || {
-            let stream = self.post(path, &request, deadline)?;
-            etcd_text::read_reply(Timed(&stream, deadline))
-        };
-        call().map_err(|error| self.failed(error))
-    }
-
-    fn post(&self, path: &str, request: &Value, deadline: Deadline) -> io::Result<TcpStream> {
-        let body = request.to_string();
-        let mut failure = io::Error::other("it has no address");
-        for (index, member) in self.members.iter().enumerate() {
+        let (body, count) = (request.to_string(), self.members.len());
+        let (first, mut failure) =
+            (self.preferred.load(Ordering::Relaxed), io::Error::other("it has no address"));
+        for tried in 0..count {
             // A silent member leaves time for the others.
-            let left = deadline.left().map(|left| left / (self.members.len() - index) as u32);
-            let share = left.map_or(Deadline::NEVER, Deadline::after);
-            let stream = match connect(member, share) {
-                Ok(stream) => stream,
-                Err(error) => {
-                    failure = error;
-                    continue;
+            let left = deadline.left().map(|left| left / (count - tried) as u32);
+            let (index, share) =
+                ((first + tried) % count, left.map_or(Deadline::NEVER, Deadline::after));
+            let stream = post(&self.members[index], path, &body, share);
+            match stream.and_then(|stream| etcd_text::read_reply(Timed(&stream, share))) {
+                Ok(reply) => {
+                    self.preferred.store(index, Ordering::Relaxed);
+                    return Ok(reply);
                 }
-            };
-            let len = body.len();
-            let message = format!(
-                "POST /v3/{path} HTTP/1.0\r\nHost: {member}\r\nContent-Length: {len}\r\n\r\n{body}"
-            );
-            Timed(&stream, deadline).write_all(message.as_bytes())?;
-            return Ok(stream);
+                Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                    return Err(self.failed(error));
+                }
+                Err(error) => failure = error,
+            }
         }
-        Err(failure)
+        Err(self.failed(failure))
     }
 
     fn failed(&self, error: io::Error) -> Error {
         Error::io(format!("calling etcd at {}", self.members.join(", ")))(error)
     }
+}
+
+fn post(member: &str, path: &str, body: &str, deadline: Deadline) -> io::Result<TcpStream> {
+    let (stream, len) = (connect(member, deadline)?, body.len());
+    let message = format!(
+        "POST /v3/{path} HTTP/1.0\r\nHost: {member}\r\nContent-Length: {len}\r\n\r\n{body}"
+    );
+    Timed(&stream, deadline).write_all(message.as_bytes())?;
+    Ok(stream)
 }
 
 fn connect(member: &str, deadline: Deadline) -> io::Result<TcpStream> {

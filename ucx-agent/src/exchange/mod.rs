@@ -6,6 +6,8 @@ mod etcd;
 mod etcd_text;
 #[cfg(feature = "etcd")]
 mod gateway;
+#[cfg(feature = "etcd")]
+mod nixl_config;
 mod socket;
 mod timed;
 
@@ -31,6 +33,23 @@ pub enum Via<'a> {
     Etcd,
     /// The same etcd, under a label of the application's choice, for partial metadata.
     EtcdLabel(&'a str),
+}
+
+/// A [`Via`] that can go to another thread.
+pub(crate) struct OwnedVia(Option<SocketAddr>, Option<String>);
+
+impl OwnedVia {
+    pub fn new(via: Via) -> OwnedVia {
+        match via {
+            Via::Socket(address) => OwnedVia(Some(address), None),
+            Via::Etcd => OwnedVia(None, None),
+            Via::EtcdLabel(label) => OwnedVia(None, Some(label.to_owned())),
+        }
+    }
+
+    pub fn get(&self) -> Via<'_> {
+        self.0.map(Via::Socket).or(self.1.as_deref().map(Via::EtcdLabel)).unwrap_or(Via::Etcd)
+    }
 }
 
 /// Its threads hold it weakly, so that they end with the agent.

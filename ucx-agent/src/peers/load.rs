@@ -1,7 +1,7 @@
 //! Loading a peer's metadata. All that can fail comes first, so an error changes nothing.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use ucx::{Address, Descriptor};
 
@@ -11,7 +11,8 @@ use crate::descriptor::MemType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ranges::{ByExtent, Extent};
 use crate::wire::{
-    self, AgentExtension, EXTENSION_BACKEND, Metadata, RegionExtension, UCX_BACKEND,
+    self, AgentExtension, EXTENSION_BACKEND, Metadata, RegionExtension, SUMMARY_BACKEND, Summary,
+    UCX_BACKEND,
 };
 
 /// Metadata that has passed every check that needs no peer.
@@ -20,6 +21,7 @@ struct Checked {
     contact: Option<Contact>,
     /// See [`AgentExtension::horizon`].
     horizon: u64,
+    summary: Option<Summary>,
     regions: ByExtent<Offer>,
 }
 
@@ -50,13 +52,41 @@ impl Peers {
         self.apply(metadata, is_full)
     }
 
-    /// The agent as its own peer, with its present regions.
+    /// The agent as its own peer, with its present regions. Only the changes cost anything.
     pub(super) fn load_self(self: &Arc<Self>) -> Result<Arc<Peer>> {
-        self.apply(check(&self.own.full_metadata())?, true)
+        let (identity, known) = (&self.own.identity, self.get(self.own_name()));
+        let seen = known.as_ref().map_or(0, |peer| peer.regions.lock().horizon);
+        let table = self.own.table.lock();
+        if let Some(known) = known.filter(|_| seen == table.changes) {
+            return Ok(known);
+        }
+        let regions = ByExtent::from_iter(table.by_id.range(seen..).map(|(&id, local)| {
+            let offer = Offer {
+                descriptor: local.region.descriptor(),
+                identity: Some((identity.incarnation, id)),
+            };
+            (local.extent, offer)
+        }));
+        let (summary, changes) = (Some(self.own.summary(&table, regions.keys())), table.changes);
+        drop(table);
+        let way = Address::from_bytes(&identity.native_address)?;
+        let native = Some(Native { incarnation: identity.incarnation, way });
+        let contact = Some(Contact { stock: identity.stock_address.clone(), native });
+        let peer = self.apply(
+            Checked { name: identity.name.clone(), contact, horizon: 0, summary, regions },
+            false,
+        )?;
+        let mut known = peer.regions.lock();
+        // A connection that was made anew just now has missed the older regions.
+        if known.horizon >= seen {
+            known.horizon = known.horizon.max(changes);
+        }
+        drop(known);
+        Ok(peer)
     }
 
     fn apply(self: &Arc<Self>, metadata: Checked, is_full: bool) -> Result<Arc<Peer>> {
-        let Checked { name, contact, horizon, regions: offers } = metadata;
+        let Checked { name, contact, horizon, summary, regions: offers } = metadata;
         let _one_at_a_time = self.loading.lock();
         let (peer, is_new) = match (self.get(&name), contact) {
             (Some(known), Some(contact)) if known.is_at(&contact) => (known, false),
@@ -66,12 +96,18 @@ impl Peers {
                 return Err(unknown_peer(&name).within("this metadata has no connection info"));
             }
         };
-        let added = attach_new(&peer, &offers)?;
+        let is_its_own = |summary: &Summary| {
+            peer.native.as_ref().is_some_and(|it| it.incarnation == summary.incarnation)
+        };
+        let summary = summary.filter(is_its_own).unwrap_or_default();
+        let added = attach_new(&peer, &offers, &summary)?;
+        peer.serves_bulk.fetch_or(summary.serves_bulk, Ordering::Relaxed);
 
         let mut known = peer.regions.lock();
         let is_gone = |extent: &Extent, region: &RemoteRegion| match region.id {
             _ if added.contains_key(extent) => true,
             _ if offers.contains_key(extent) => false,
+            Some(id) if summary.is_gone(id) => true,
             Some(id) if horizon > 0 => id < horizon,
             _ => is_full,
         };
@@ -95,7 +131,11 @@ impl Peers {
 }
 
 /// Attaches the regions that `peer` does not have yet.
-fn attach_new(peer: &Peer, offers: &ByExtent<Offer>) -> Result<ByExtent<Arc<RemoteRegion>>> {
+fn attach_new(
+    peer: &Peer,
+    offers: &ByExtent<Offer>,
+    summary: &Summary,
+) -> Result<ByExtent<Arc<RemoteRegion>>> {
     let mut added = ByExtent::new();
     for (extent, offer) in offers {
         let id = match (offer.identity, &peer.native) {
@@ -117,7 +157,8 @@ fn attach_new(peer: &Peer, offers: &ByExtent<Offer>) -> Result<ByExtent<Arc<Remo
                 (Some(id), _) if id < known.horizon => false,
                 (Some(_), Some(old)) => old.id < id,
                 (None, Some(old)) => {
-                    old.region.descriptor().raw_key() != offer.descriptor.raw_key()
+                    // A key from NIXL's section has padding that one from our own record lacks.
+                    !offer.descriptor.raw_key().starts_with(old.region.descriptor().raw_key())
                 }
                 (_, None) => true,
             }
@@ -127,8 +168,19 @@ fn attach_new(peer: &Peer, offers: &ByExtent<Offer>) -> Result<ByExtent<Arc<Remo
                 peer.stock.attach(&offer.descriptor).map_err(|error| peer.unreachable(error))?;
             // Only a checksum makes a length safe to copy by.
             let mapping = id.and_then(|_| region.map().ok());
-            let is_deregistered = AtomicBool::new(false);
-            added.insert(*extent, Arc::new(RemoteRegion { id, region, mapping, is_deregistered }));
+            let is_read_only = id.is_some_and(|id| summary.is_read_only(id));
+            let (spans, is_deregistered) = Default::default();
+            added.insert(
+                *extent,
+                Arc::new(RemoteRegion {
+                    id,
+                    region,
+                    mapping,
+                    spans,
+                    is_read_only,
+                    is_deregistered,
+                }),
+            );
         }
     }
     Ok(added)
@@ -139,7 +191,10 @@ fn check(blob: &[u8]) -> Result<Checked> {
     let checked = || {
         let (contact, horizon) = check_connections(&metadata)?.unzip();
         let (name, regions) = (metadata.agent.clone(), check_regions(&metadata)?);
-        Ok(Checked { name, contact, horizon: horizon.unwrap_or(0), regions })
+        let section = metadata.sections.iter().find(|section| section.backend == SUMMARY_BACKEND);
+        let record = section.and_then(|section| section.regions.first());
+        let summary = record.map(|record| Summary::decode(&record.metadata)).transpose()?.flatten();
+        Ok(Checked { name, contact, horizon: horizon.unwrap_or(0), summary, regions })
     };
     checked()
         .map_err(|error: Error| error.within(format_args!("loading agent {:?}", metadata.agent)))

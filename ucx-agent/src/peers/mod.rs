@@ -2,6 +2,7 @@
 
 mod load;
 mod peer;
+mod process;
 
 use std::collections::HashMap;
 use std::mem;
@@ -12,6 +13,7 @@ use ucx::{Address, Endpoint, Shared};
 
 use self::peer::{Contact, Native, stale, unknown_peer};
 pub(crate) use self::peer::{Peer, PeerRef, RemoteRegion};
+pub(crate) use self::process::{Crossing, Process};
 use crate::error::{Error, ErrorKind, Result};
 use crate::events::Event;
 use crate::regions::LocalRegions;
@@ -37,6 +39,7 @@ struct Dormant {
     address: Address,
     stock: Endpoint<Shared>,
     native: Option<Native<Endpoint<Shared>>>,
+    process: Option<Arc<Process>>,
 }
 
 impl Dormant {
@@ -70,7 +73,13 @@ impl Peers {
         // Endpoints are used and dropped without the lock, since that can run the workers' tasks.
         let mut all = mem::take(&mut *self.dormant.lock());
         all.retain(|dormant| !dormant.has_failed());
-        all.push(Dormant { last_use: Arc::downgrade(peer), address, stock, native });
+        all.push(Dormant {
+            last_use: Arc::downgrade(peer),
+            address,
+            stock,
+            native,
+            process: peer.process.clone(),
+        });
         self.dormant.lock().append(&mut all);
     }
 
@@ -92,6 +101,11 @@ impl Peers {
             return self.load_self();
         }
         self.get(name).ok_or_else(|| unknown_peer(name))
+    }
+
+    /// As [`find`](Self::find), for a caller that needs none of the peer's regions.
+    pub fn find_for_messages(self: &Arc<Self>, name: &str) -> Result<Arc<Peer>> {
+        self.get(name).map_or_else(|| self.find(name), Ok)
     }
 
     /// Puts a connected peer in the table, in the place of any other of its name.

@@ -3,11 +3,14 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 
-use ucx::{Address, Endpoint, Mapping, Shared, Task};
+use ucx::{Address, Endpoint, Mapping, MemoryType, Shared, Task, Transport};
 
+use super::process::Process;
 use super::{Dormant, Peers};
 use crate::error::{Error, ErrorKind, Result};
+use crate::gpus::Spans;
 use crate::ranges::ByExtent;
+use crate::regions::LocalRegions;
 use crate::sync::{Lock, Watched};
 
 /// How to reach a peer.
@@ -30,12 +33,39 @@ pub(crate) struct Peer {
     pub(super) address: Address,
     pub stock: Endpoint<Shared>,
     pub native: Option<Native<Endpoint<Shared>>>,
-    /// Whether UCX would emulate a put or get of host memory with messages.
-    pub lacks_rma: bool,
+    pub lanes: Lanes,
+    /// Present if UCX would use CMA with it, and the system lets us watch it.
+    pub process: Option<Arc<Process>>,
+    /// Its own table of regions, if it is an agent in this process.
+    pub in_this_process: Option<Weak<LocalRegions>>,
+    pub serves_bulk: AtomicBool,
+    /// How many staging buffers the transfers with it have taken.
+    pub stages_taken: Watched<usize>,
     pub regions: Lock<RemoteRegions>,
     /// What the notifications that wait to be sent count for.
     pub backlog: Watched<usize>,
     pub(super) watch: OnceLock<Task<Shared>>,
+}
+
+/// What the transports that UCX chose for a peer allow.
+pub(crate) struct Lanes {
+    /// Whether UCX would emulate a put or get of host memory with messages.
+    pub lacks_rma: bool,
+    pub has_cma: bool,
+    pub has_cuda_ipc: bool,
+}
+
+impl Lanes {
+    fn new(lanes: &[Transport]) -> Lanes {
+        let has = |name| lanes.iter().any(|lane| lane.name() == name);
+        let has_no_host_rma =
+            |name: &str| ["tcp", "cuda", "rocm"].iter().any(|start| name.starts_with(start));
+        Lanes {
+            lacks_rma: lanes.iter().all(|lane| has_no_host_rma(lane.name())),
+            has_cma: has("cma"),
+            has_cuda_ipc: has("cuda_ipc"),
+        }
+    }
 }
 
 struct Fate {
@@ -55,7 +85,21 @@ pub(crate) struct RemoteRegion {
     pub id: Option<u64>,
     pub region: ucx::RemoteRegion<Shared>,
     pub mapping: Option<Mapping<Shared>>,
+    pub spans: Spans,
+    pub is_read_only: bool,
     pub is_deregistered: AtomicBool,
+}
+
+impl RemoteRegion {
+    /// What UCX found the memory to be counts for more than the list that it was registered in.
+    pub fn is_on_host(&self) -> bool {
+        self.region.descriptor().memory_type() == MemoryType::Host
+    }
+
+    /// The first byte's address in the peer's process.
+    pub fn address(&self) -> u64 {
+        self.region.descriptor().address()
+    }
 }
 
 /// Refers to a peer without keeping its connections and mappings.
@@ -104,9 +148,11 @@ fn unreachable(name: &str, error: ucx::Error) -> Error {
 impl Peer {
     pub(super) fn connect(peers: &Peers, name: String, contact: &Contact) -> Result<Arc<Peer>> {
         let connect = || {
-            if let Some(Dormant { stock, native, .. }) = peers.take_dormant(contact) {
-                return Ok((stock.transports()?, stock, native));
+            if let Some(Dormant { stock, native, process, .. }) = peers.take_dormant(contact) {
+                return Ok((stock.transports()?, stock, native, process));
             }
+            // This comes before connecting: see `Process`.
+            let process = Process::open(contact.stock.as_raw()).map(Arc::new);
             let stock = peers.workers.stock.connect_worker(&contact.stock)?;
             let native = contact.native.as_ref().map(|Native { incarnation, way }| {
                 peers
@@ -115,17 +161,21 @@ impl Peer {
                     .connect_worker(way)
                     .map(|way| Native { incarnation: *incarnation, way })
             });
-            Ok((stock.transports()?, stock, native.transpose()?))
+            Ok((stock.transports()?, stock, native.transpose()?, process))
         };
-        let (lanes, stock, native) = connect().map_err(|error| unreachable(&name, error))?;
-        let has_no_host_rma =
-            |name: &str| ["tcp", "cuda", "rocm"].iter().any(|start| name.starts_with(start));
+        let (lanes, stock, native, process) =
+            connect().map_err(|error| unreachable(&name, error))?;
+        let lanes = Lanes::new(&lanes);
         Ok(Arc::new(Peer {
             fate: Arc::new(Fate { name, end: OnceLock::new() }),
             address: contact.stock.clone(),
             stock,
             native,
-            lacks_rma: lanes.iter().all(|lane| has_no_host_rma(lane.name())),
+            process: process.filter(|_| lanes.has_cma),
+            lanes,
+            in_this_process: LocalRegions::in_this_process(contact.stock.as_raw()),
+            serves_bulk: AtomicBool::new(false),
+            stages_taken: Watched::default(),
             regions: Lock::default(),
             backlog: Watched::default(),
             watch: OnceLock::new(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::{fmt, ptr};
 
-use super::{Exposed, LocalRegion, LocalRegions};
+use super::{Exposed, LocalRegion, LocalRegions, Owner};
 use crate::descriptor::{MemType, XferDescriptor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::identity::KeepAlive;
@@ -12,24 +12,27 @@ use crate::ranges::fits;
 /// A region of the agent's memory. Dropping it deregisters the region.
 ///
 /// Transfers under way keep the memory alive, and later posts are refused. Peers are not stopped:
-/// they learn of it from the next full metadata, and until then their writes can reach a later
+/// they learn of it from the next metadata, and until then their writes can reach a later
 /// pool of this agent that reuses the pages.
 ///
 /// Peers may write at any time, so safe code copies in and out. A copy that overlaps a write sees
 /// a mix of old and new bytes; order the two with a notification.
 pub struct RegistrationHandle {
     local: Arc<LocalRegion>,
+    /// Present if the range was registered already. The first owner is the region's.
+    owner: Option<Owner>,
     regions: Arc<LocalRegions>,
     _agent: KeepAlive,
 }
 
 impl RegistrationHandle {
-    pub(crate) fn new(
+    pub(super) fn new(
         local: Arc<LocalRegion>,
+        owner: Option<Owner>,
         regions: Arc<LocalRegions>,
         agent: KeepAlive,
     ) -> Self {
-        RegistrationHandle { local, regions, _agent: agent }
+        RegistrationHandle { local, owner, regions, _agent: agent }
     }
 
     /// The first byte's address.
@@ -86,6 +89,7 @@ impl RegistrationHandle {
 
     /// Copies `bytes` to `offset`, for the same memory as [`read`](Self::read).
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        self.local.check_writable()?;
         Ok(match &self.local.region {
             Exposed::Plain(region) => region.write(offset, bytes),
             #[cfg(feature = "cuda")]
@@ -110,6 +114,7 @@ impl RegistrationHandle {
     /// Nothing else may read or write the block while the slice lives: no peer, transfer or thread.
     #[allow(clippy::mut_from_ref, reason = "exclusive access is the caller's promise")]
     pub unsafe fn as_mut_slice(&self, offset: usize, len: usize) -> Result<&mut [u8]> {
+        self.local.check_writable()?;
         // SAFETY: the block is in the region, which `self` holds; the rest is the caller's promise.
         self.host_block(offset, len).map(|block| unsafe { &mut *block })
     }
@@ -140,7 +145,7 @@ impl RegistrationHandle {
 
 impl Drop for RegistrationHandle {
     fn drop(&mut self) {
-        self.regions.remove(&self.local);
+        self.regions.remove(&self.local, self.owner.take());
     }
 }
 

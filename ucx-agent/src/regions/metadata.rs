@@ -1,14 +1,17 @@
 //! The metadata that this agent gives out.
 
-use super::{LocalRegions, Table};
+use super::{Kind, LocalRegions, Table};
 use crate::descriptor::{RegDescList, RegDescriptor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ranges::Extent;
 use crate::wire::list::mem_type_code;
 use crate::wire::{
-    AgentExtension, Connection, EXTENSION_BACKEND, Metadata, RegionExtension, Section, UCX_BACKEND,
-    without_empty_domains,
+    AgentExtension, Connection, EXTENSION_BACKEND, Metadata, RegionExtension, SUMMARY_BACKEND,
+    Section, Summary, UCX_BACKEND, runs, without_empty_domains,
 };
+
+/// A summary stays small by leaving out the oldest regions, which are the least likely to have gone.
+const MOST_LIVE_RUNS: usize = 1024;
 
 fn key_for_nixl(key: &[u8]) -> Vec<u8> {
     let mended = (ucx::Version::loaded().minor() < 20).then(|| without_empty_domains(key).ok());
@@ -55,6 +58,22 @@ impl LocalRegions {
         ]
     }
 
+    /// `listed` are the registered regions that the summary goes with.
+    pub fn summary<'a>(&self, table: &Table, listed: impl Iterator<Item = &'a Extent>) -> Summary {
+        let listed = listed.map(|extent| &table.by_extent[extent]);
+        let mut read_only = Vec::from_iter(
+            listed.filter(|local| local.kind == Kind::ReadOnly).map(|local| local.id),
+        );
+        read_only.sort_unstable();
+        Summary {
+            incarnation: self.identity.incarnation,
+            serves_bulk: true,
+            covered: 0..table.changes,
+            live: runs(table.by_id.keys().copied()),
+            read_only: runs(read_only),
+        }
+    }
+
     /// `extents` must be registered and sorted.
     fn describe(
         &self,
@@ -68,7 +87,9 @@ impl LocalRegions {
             for extent in extents {
                 let local = &regions.by_extent[extent];
                 let descriptor = local.region.descriptor();
-                regions.published.entry(*extent).or_insert_with(|| descriptor.raw_key().into());
+                if local.kind == Kind::Pool {
+                    regions.published.entry(*extent).or_insert_with(|| descriptor.raw_key().into());
+                }
                 keys.push(RegDescriptor::new(extent.desc(), key_for_nixl(descriptor.raw_key())));
                 let (incarnation, descriptor) = (self.identity.incarnation, &descriptor.to_bytes());
                 let extension = RegionExtension { incarnation, id: local.id, descriptor };
@@ -82,6 +103,17 @@ impl LocalRegions {
                 regions: extensions,
             });
         }
+        let mut summary = self.summary(regions, extents.iter());
+        let too_many = summary.live.len().saturating_sub(MOST_LIVE_RUNS);
+        if let Some(last_left_out) = summary.live.drain(..too_many).next_back() {
+            summary.covered.start = last_left_out.end;
+        }
+        let record = RegDescriptor { addr: 0, len: 0, dev_id: 0, metadata: summary.encode() };
+        sections.push(Section {
+            backend: SUMMARY_BACKEND.into(),
+            mem_type: 0,
+            regions: vec![record],
+        });
         Metadata { agent: self.identity.name.clone(), connections, sections }.encode()
     }
 }

@@ -1,18 +1,21 @@
-//! The agent's own memory.
+//! The agent's own memory: the table here, how memory gets into it in `register`, and what peers
+//! are told of it in `metadata`.
 
 mod handle;
 mod metadata;
+mod register;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Deref;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Weak};
 
-use ucx::{Buffer, MemoryType, Region};
+use ucx::{MemoryType, Region};
 
 pub use self::handle::RegistrationHandle;
 use crate::descriptor::MemType;
 use crate::error::{Error, ErrorKind, Result};
+use crate::gpus::{Gpus, QueuedWork, Spans};
 use crate::identity::Identity;
 use crate::ranges::{ByExtent, Extent};
 use crate::sync::Lock;
@@ -23,17 +26,6 @@ pub(crate) enum Exposed {
     Plain(Region),
     #[cfg(feature = "cuda")]
     Gpu(ucx_device::GpuRegion),
-}
-
-impl Exposed {
-    /// Waits for the work that is queued on a GPU pool, which UCX knows nothing of.
-    pub fn prepare(&self) -> Result<()> {
-        Ok(match self {
-            Exposed::Plain(region) => region.prepare(),
-            #[cfg(feature = "cuda")]
-            Exposed::Gpu(region) => region.prepare(),
-        }?)
-    }
 }
 
 impl Deref for Exposed {
@@ -48,16 +40,64 @@ impl Deref for Exposed {
     }
 }
 
+/// Whose memory a region is, and what may be done to it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Pool,
+    Writable,
+    ReadOnly,
+}
+
+/// What keeps registered memory alive.
+type Owner = Box<dyn Send + Sync>;
+
 pub(crate) struct LocalRegion {
     pub id: u64,
     pub extent: Extent,
+    pub kind: Kind,
+    /// The number of the GPU that it is on, if the copy kernel may be able to use it.
+    pub gpu: Option<usize>,
+    pub spans: Spans,
     pub region: Exposed,
     pub is_deregistered: AtomicBool,
+    /// The owners of further registrations of the range, which were dropped during a transfer.
+    late_owners: Lock<Vec<Owner>>,
+}
+
+impl LocalRegion {
+    pub fn is_on_host(&self) -> bool {
+        self.region.memory_type() == MemoryType::Host
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        if self.kind == Kind::ReadOnly { Err(read_only(self.extent)) } else { Ok(()) }
+    }
+}
+
+pub(crate) fn read_only(region: impl std::fmt::Display) -> Error {
+    let message =
+        format!("the region ({region}) is read-only: register it with register_memory to write it");
+    Error::new(ErrorKind::InvalidInput, message)
+}
+
+/// The work that is queued for the GPU pools among `regions`, which no path knows of.
+#[cfg(feature = "cuda")]
+pub(crate) fn queued_work(regions: &[Arc<LocalRegion>]) -> Result<Vec<QueuedWork>> {
+    Ok(QueuedWork::of(regions.iter().filter_map(|local| match &local.region {
+        Exposed::Gpu(pool) => Some(pool),
+        Exposed::Plain(_) => None,
+    }))?)
+}
+
+#[cfg(not(feature = "cuda"))]
+pub(crate) fn queued_work(_: &[Arc<LocalRegion>]) -> Result<Vec<QueuedWork>> {
+    Ok(Vec::new())
 }
 
 /// The regions that an agent has registered.
 pub(crate) struct LocalRegions {
-    pub identity: Arc<Identity>,
+    pub identity: Identity,
+    pub gpus: Gpus,
     pub table: Lock<Table>,
 }
 
@@ -65,75 +105,64 @@ pub(crate) struct LocalRegions {
 pub(crate) struct Table {
     /// Empty regions are left out: they hold no block.
     pub by_extent: ByExtent<Arc<LocalRegion>>,
-    pub by_id: HashMap<u64, Arc<LocalRegion>>,
+    pub by_id: BTreeMap<u64, Arc<LocalRegion>>,
+    /// How many handles a region has beyond its first, by its id.
+    repeats: HashMap<u64, usize>,
     /// Counts registrations and deregistrations. A region's id is the count before its own.
     pub changes: u64,
-    /// The key of every range that has ever been in metadata. A NIXL agent that meets a second key
-    /// for a range refuses this agent's name for good.
-    pub published: HashMap<Extent, Box<[u8]>>,
+    /// The key of every pool that has ever been in metadata. A NIXL agent that meets a second key
+    /// for a range refuses this agent until it has removed it, and users do not choose a pool's range.
+    published: HashMap<Extent, Box<[u8]>>,
 }
 
+/// An agent's regions, with the pid of the process that made it: a forked child inherits the list.
+type Listed = (u32, Weak<LocalRegions>);
+
+static IN_THIS_PROCESS: LazyLock<Lock<Vec<Listed>>> = LazyLock::new(Lock::default);
+
 impl LocalRegions {
-    pub fn new(identity: Arc<Identity>) -> LocalRegions {
-        LocalRegions { identity, table: Lock::default() }
+    pub fn new(identity: Identity, gpus: Gpus) -> Arc<LocalRegions> {
+        let regions = Arc::new(LocalRegions { identity, gpus, table: Lock::default() });
+        let mut all = IN_THIS_PROCESS.lock();
+        all.retain(|(_, other)| other.strong_count() > 0);
+        all.push((std::process::id(), Arc::downgrade(&regions)));
+        regions
     }
 
-    /// Registers what `allocate` gives, passing over ranges that were published under another key.
-    pub fn add_pool(
-        &self,
-        mem_type: MemType,
-        dev_id: u64,
-        mut allocate: impl FnMut() -> Result<Exposed>,
-    ) -> Result<Arc<LocalRegion>> {
-        let mut passed_over = Vec::new();
-        loop {
-            let region = allocate()?;
-            match self.add(mem_type, dev_id, &region) {
-                // While it is held, the allocator cannot offer it again.
-                Err(error) if error.kind() == ErrorKind::InUse => passed_over.push(region),
-                added => return added,
+    /// The regions of the agent at that worker address, if it lives in this process.
+    pub fn in_this_process(address: &[u8]) -> Option<Weak<LocalRegions>> {
+        let all = IN_THIS_PROCESS.lock().clone();
+        let is_at = |regions: Arc<LocalRegions>| regions.identity.stock_address.as_raw() == address;
+        let mut ours = all.into_iter().filter(|(pid, _)| *pid == std::process::id());
+        ours.find(|(_, regions)| regions.upgrade().is_some_and(is_at)).map(|(_, regions)| regions)
+    }
+
+    pub fn by_id(&self, id: u64) -> Option<Arc<LocalRegion>> {
+        self.table.lock().by_id.get(&id).cloned()
+    }
+
+    /// Ends one registration of `local`. `owner` is that of a further one, if it is such.
+    fn remove(&self, local: &Arc<LocalRegion>, owner: Option<Owner>) {
+        let mut table = self.table.lock();
+        let repeats = table.repeats.remove(&local.id).unwrap_or(0);
+        // The table has two references and each handle has one. Any other is a transfer's.
+        let is_in_use = Arc::strong_count(local) > 3 + repeats;
+        match repeats {
+            0 => {
+                local.is_deregistered.store(true, Ordering::Release);
+                table.by_extent.remove(&local.extent);
+                table.by_id.remove(&local.id);
+                table.changes += 1;
             }
+            1 => {}
+            _ => _ = table.repeats.insert(local.id, repeats - 1),
         }
-    }
-
-    pub fn add(
-        &self,
-        mem_type: MemType,
-        dev_id: u64,
-        region: &Exposed,
-    ) -> Result<Arc<LocalRegion>> {
-        let extent = Extent { mem_type, dev_id, addr: region.as_ptr().addr(), len: region.len() };
-        let descriptor = region.descriptor();
-        let mut regions = self.table.lock();
-        if regions.by_extent.contains_key(&extent) {
-            let message = format!("the range ({extent}) is already registered");
-            return Err(Error::new(ErrorKind::InUse, message));
+        drop(table);
+        if is_in_use || repeats == 0 {
+            local.late_owners.lock().extend(owner);
+        } else {
+            let _unused = std::mem::take(&mut *local.late_owners.lock());
         }
-        if regions.published.get(&extent).is_some_and(|key| **key != *descriptor.raw_key()) {
-            return Err(Error::new(
-                ErrorKind::InUse,
-                format!(
-                    "the range ({extent}) was published under another key, and NIXL refuses a \
-                     second one: keep its first registration, or use other memory"
-                ),
-            ));
-        }
-        let (id, is_deregistered) = (regions.changes, AtomicBool::new(false));
-        let local = Arc::new(LocalRegion { id, extent, region: region.clone(), is_deregistered });
-        regions.changes += 1;
-        if extent.len > 0 {
-            regions.by_extent.insert(extent, local.clone());
-            regions.by_id.insert(id, local.clone());
-        }
-        Ok(local)
-    }
-
-    fn remove(&self, local: &LocalRegion) {
-        local.is_deregistered.store(true, Ordering::Release);
-        let mut regions = self.table.lock();
-        regions.by_extent.remove(&local.extent);
-        regions.by_id.remove(&local.id);
-        regions.changes += 1;
     }
 }
 

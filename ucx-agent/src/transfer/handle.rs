@@ -2,17 +2,18 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use ucx::{Shared, Worker};
 
-use super::XferTelemetry;
+use super::{XferRequest, XferTelemetry};
+use crate::copiers::{Copiers, Work};
 use crate::error::{Error, ErrorKind, Result};
 use crate::identity::KeepAlive;
 use crate::peers::PeerRef;
-use crate::sync::{Ticket, Watched};
+use crate::sync::{Deadline, Ticket, Watched};
 
 #[derive(Default)]
 pub(super) struct Progress {
@@ -20,6 +21,8 @@ pub(super) struct Progress {
     is_committed: bool,
     outcome: Option<Result<XferTelemetry>>,
     settled: Option<Result<()>>,
+    /// The work that the copiers have of it, which a blocked caller can help with.
+    pub copying: Option<Weak<dyn Work>>,
 }
 
 impl Progress {
@@ -67,6 +70,7 @@ struct Watch {
     progress: Arc<Watched<Progress>>,
     ticket: Ticket,
     worker: Worker<Shared>,
+    copiers: Arc<Copiers>,
     peer: PeerRef,
     agent: KeepAlive,
 }
@@ -75,10 +79,17 @@ type Check<T> = fn(&mut Progress) -> Option<Result<T>>;
 
 impl Watch {
     fn wait<T>(&self, check: Check<T>, timeout: Duration, verb: &str) -> Result<T> {
+        let deadline = Deadline::after(timeout);
+        if let Some(work) =
+            self.progress.quietly(|it| it.copying.clone().filter(|_| check(it).is_none()))
+        {
+            self.copiers.help(&work, deadline);
+        }
         if let Some(found) = self.progress.quietly(check) {
             return found;
         }
-        self.worker.block_on_timeout(self.progress.until(check), timeout).unwrap_or_else(|_| {
+        let left = deadline.left().unwrap_or(Duration::MAX);
+        self.worker.block_on_timeout(self.progress.until(check), left).unwrap_or_else(|_| {
             let name = self.peer.name();
             let message =
                 format!("the transfer with agent {name:?} has yet to {verb} after {timeout:?}");
@@ -104,18 +115,14 @@ impl Transfer {
     const OUTCOME: Check<XferTelemetry> = |progress| progress.outcome.clone();
 
     pub(super) fn new(
-        agent: &KeepAlive,
+        request: &XferRequest,
         worker: &Worker<Shared>,
-        peer: PeerRef,
+        copiers: &Arc<Copiers>,
         progress: Arc<Watched<Progress>>,
     ) -> Transfer {
-        Transfer(Watch {
-            progress,
-            ticket: Ticket::new(),
-            worker: worker.clone(),
-            peer,
-            agent: agent.clone(),
-        })
+        let (peer, agent) = (request.peer.clone(), request.agent.clone());
+        let (worker, copiers) = (worker.clone(), copiers.clone());
+        Transfer(Watch { progress, ticket: Ticket::new(), worker, copiers, peer, agent })
     }
 
     /// Whether the transfer has ended, or its error. It does not wait.
@@ -124,7 +131,8 @@ impl Transfer {
         Ok(outcome.map_or(XferStatus::InProgress, |_| XferStatus::Success))
     }
 
-    /// Blocks until the transfer ends. It spins briefly, then sleeps.
+    /// Blocks until the transfer ends. It helps with a copy of host memory; otherwise it spins
+    /// briefly, then sleeps.
     pub fn wait(&self) -> Result<XferTelemetry> {
         self.wait_timeout(Duration::MAX)
     }
@@ -149,8 +157,14 @@ impl Transfer {
     /// It is an error only for a write whose connection ended first: then nothing more is sent,
     /// but a peer that is still alive may yet apply what it had received.
     pub fn settled(&self) -> Settled {
-        let Watch { progress, worker, peer, agent, .. } = &self.0;
-        Settled(Transfer::new(agent, worker, peer.clone(), progress.clone()).0)
+        Settled(Watch {
+            ticket: Ticket::new(),
+            progress: self.0.progress.clone(),
+            worker: self.0.worker.clone(),
+            copiers: self.0.copiers.clone(),
+            peer: self.0.peer.clone(),
+            agent: self.0.agent.clone(),
+        })
     }
 }
 

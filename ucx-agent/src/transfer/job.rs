@@ -1,33 +1,93 @@
 //! One posting of a request, whatever its path: its deadline, its cancelling and its end.
 
-use std::collections::VecDeque;
+use std::mem;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use ucx::SharedBytes;
+
+use super::choice::{Settings, choose};
 use super::handle::Progress;
 use super::plan::{Batches, Plan, Segment};
 use super::{Transfers, XferPath, XferRequest, XferTelemetry};
-use crate::descriptor::{MemType, XferOp};
+use crate::descriptor::XferOp;
 use crate::error::{Error, ErrorKind, Result};
+use crate::fallback::Fallback;
 use crate::notifications::{Notifications, check_message};
 use crate::peers::{Peer, RemoteRegion};
 use crate::regions::LocalRegion;
-use crate::sync::Watched;
+use crate::sync::{Lock, Watched};
 
-/// One posting of a request. It holds all that the transfer touches.
+/// It holds all that the transfer touches, and whatever works on the transfer holds it. So the
+/// transfer ends, and settles, when the job is dropped.
 pub(super) struct Job {
     pub op: XferOp,
     pub plan: Arc<Plan<Weak<LocalRegion>, Weak<RemoteRegion>>>,
     pub local: Vec<Arc<LocalRegion>>,
     pub remote: Vec<Arc<RemoteRegion>>,
+    /// `remote` as its owner has it, where that is in this process and may be copied with directly.
+    /// No mapping would keep such memory, so these do.
+    remote_at_home: Vec<Arc<LocalRegion>>,
     pub peer: Arc<Peer>,
-    notification: Option<Arc<[u8]>>,
-    pub timeout: Option<Duration>,
-    pub started: Instant,
-    pub telemetry: XferTelemetry,
     pub progress: Arc<Watched<Progress>>,
+    notification: Option<Arc<[u8]>>,
     notifications: Arc<Notifications>,
+    timeout: Option<Duration>,
+    started: Instant,
+    telemetry: Lock<XferTelemetry>,
+    declined: Lock<Vec<(XferPath, Fallback)>>,
+    /// What the last path made of it.
+    moved: OnceLock<Result<()>>,
+}
+
+/// A region at either end of a job.
+#[derive(Clone, Copy)]
+pub(super) enum Memory<'a> {
+    /// This process's.
+    Own(&'a Arc<LocalRegion>),
+    Peers(&'a RemoteRegion),
+}
+
+impl<'a> Memory<'a> {
+    /// Its bytes, if they are in this process's address space.
+    pub fn bytes(self) -> Option<&'a SharedBytes> {
+        match self {
+            Memory::Own(own) => Some(&own.region),
+            Memory::Peers(remote) => remote.mapping.as_deref(),
+        }
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        match self {
+            Memory::Own(own) => own.is_on_host(),
+            Memory::Peers(remote) => remote.is_on_host(),
+        }
+    }
+}
+
+/// Why a path did not move all of a job's bytes. None of them are under way any more.
+#[derive(Clone)]
+pub(super) enum Stop {
+    Failed(Error),
+    /// Another path may do.
+    Declined(Fallback),
+}
+
+pub(super) type Moved = Result<(), Stop>;
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Stop {
+        Stop::Failed(error)
+    }
+}
+
+impl From<Fallback> for Stop {
+    fn from(why: Fallback) -> Stop {
+        Stop::Declined(why)
+    }
 }
 
 /// How much a path has under way for one transfer, and so how much can land after a cancel.
@@ -43,6 +103,14 @@ fn hold<R>(regions: &[Weak<R>], owner: &str, is_gone: fn(&R) -> bool) -> Result<
     held.collect::<Option<_>>().ok_or_else(|| deregistered(owner))
 }
 
+fn hold_at_home(peer: &Peer, remote: &[Arc<RemoteRegion>]) -> Result<Vec<Arc<LocalRegion>>> {
+    let owner = peer.in_this_process.as_ref().and_then(Weak::upgrade);
+    let ids: Option<Vec<u64>> = remote.iter().map(|remote| remote.id).collect();
+    let (Some(owner), Some(ids)) = (owner, ids) else { return Ok(Vec::new()) };
+    let held = Vec::from_iter(ids.into_iter().map(|id| owner.by_id(id)));
+    held.into_iter().collect::<Option<_>>().ok_or_else(|| deregistered(peer.name()))
+}
+
 pub(super) fn deregistered(owner: &str) -> Error {
     let message =
         format!("agent {owner:?} has deregistered a region of this request: prepare it again");
@@ -55,71 +123,118 @@ impl Job {
         transfers.check_own(&request.agent)?;
         request.notification.as_deref().map_or(Ok(()), check_message)?;
         let (peer, plan) = (request.peer.get(&transfers.peers)?, request.plan.clone());
-        let local = hold(&plan.local, &transfers.regions.identity.name, |r| {
-            r.is_deregistered.load(Ordering::Acquire)
-        })?;
+        let name = &transfers.regions.identity.name;
+        let local = hold(&plan.local, name, |r| r.is_deregistered.load(Ordering::Acquire))?;
         let remote =
             hold(&plan.remote, peer.name(), |r| r.is_deregistered.load(Ordering::Acquire))?;
-
-        local.iter().try_for_each(|local| local.region.prepare())?;
-
-        let is_host_here = local.iter().all(|local| local.extent.mem_type == MemType::Dram);
-        let is_packable = |remote: &Arc<RemoteRegion>| {
-            remote.id.is_some() && remote.region.descriptor().memory_type() == ucx::MemoryType::Host
-        };
-        let path = if is_host_here && remote.iter().all(|remote| remote.mapping.is_some()) {
-            XferPath::Direct
-        } else if is_host_here && peer.lacks_rma && remote.iter().all(is_packable) {
-            XferPath::Packed
+        // Another agent's host memory is reached as if it were another process's.
+        let is_on_hosts =
+            local.iter().all(|it| it.is_on_host()) && remote.iter().all(|it| it.is_on_host());
+        let remote_at_home = if is_on_hosts && peer.name() != name {
+            Vec::new()
         } else {
-            XferPath::Rma
+            hold_at_home(&peer, &remote)?
         };
-        let telemetry = XferTelemetry {
+        let telemetry = Lock::new(XferTelemetry {
             start_time,
             post_duration: Duration::ZERO,
             total_duration: Duration::ZERO,
             total_bytes: plan.bytes,
             desc_count: plan.blocks,
             merged_count: plan.segments.len(),
-            path,
-        };
+            path: XferPath::Rma,
+            fallback: None,
+        });
         Ok(Job {
             op: request.op,
             plan,
             local,
             remote,
+            remote_at_home,
             peer,
+            progress: Arc::default(),
             notification: request.notification.clone(),
+            notifications: transfers.notifications.clone(),
             timeout: request.timeout,
             started,
             telemetry,
-            progress: Arc::default(),
-            notifications: transfers.notifications.clone(),
+            declined: Lock::default(),
+            moved: OnceLock::new(),
         })
     }
 
+    pub fn is_within_process(&self) -> bool {
+        !self.remote_at_home.is_empty()
+    }
+
+    /// The remote region of that index in the plan.
+    pub fn there(&self, index: usize) -> Memory<'_> {
+        self.remote_at_home.get(index).map_or(Memory::Peers(&self.remote[index]), Memory::Own)
+    }
+
+    pub fn all_memory(&self) -> impl Iterator<Item = Memory<'_>> {
+        self.local
+            .iter()
+            .map(Memory::Own)
+            .chain((0..self.remote.len()).map(|index| self.there(index)))
+    }
+
+    /// The destination and the source, given the local end and the remote one.
+    pub fn to_and_from<T>(&self, here: T, there: T) -> (T, T) {
+        match self.op {
+            XferOp::Read => (here, there),
+            XferOp::Write => (there, here),
+        }
+    }
+
+    /// Picks the path, and notes it for the telemetry.
+    pub fn choose_path(&self, settings: &Settings) -> XferPath {
+        let (path, fallback) = choose(self, settings, &self.declined.lock());
+        let mut telemetry = self.telemetry.lock();
+        (telemetry.path, telemetry.fallback) = (path, fallback);
+        path
+    }
+
+    pub fn rule_out(&self, path: XferPath, why: Fallback) {
+        self.declined.lock().push((path, why));
+    }
+
+    pub fn mark_posted(&self) {
+        self.telemetry.lock().post_duration = self.started.elapsed();
+    }
+
     /// Starts batches while the window has room and the transfer is wanted, and waits for every
-    /// one that it started. Returns the first error, which has failed the transfer by then.
-    pub async fn pump<F: Future<Output = ucx::Result<()>>>(
+    /// one that it started. Returns the first that stopped; a failure has failed the transfer by then.
+    pub async fn pump<F: Future<Output = Moved>>(
         &self,
         window: Window,
         mut start: impl FnMut(Vec<Segment>) -> F,
-    ) -> Result<()> {
-        let mut batches = Batches::new(&self.plan.segments);
-        let (mut under_way, mut outcome) = (VecDeque::new(), Ok(()));
+    ) -> Moved {
+        let (mut batches, mut under_way, mut outcome) =
+            (Batches::default(), FuturesUnordered::new(), Ok(()));
         loop {
             while under_way.len() < window.batches
+                && outcome.is_ok()
                 && self.is_wanted()
-                && let Some(batch) = batches.next(window.segments_each, window.bytes_each)
+                && let Some(batch) =
+                    batches.next(&self.plan.segments, window.segments_each, window.bytes_each)
             {
-                under_way.push_back(start(batch));
+                under_way.push(start(batch));
             }
-            let Some(oldest) = under_way.pop_front() else { return outcome };
-            if let Err(error) = oldest.await {
-                let error = self.peer.explain(error);
+            let Some(ended) = under_way.next().await else { return outcome };
+            outcome = self.combine(outcome, ended);
+        }
+    }
+
+    /// Takes in how one more batch ended. A failure counts for more than a decline.
+    pub fn combine(&self, so_far: Moved, ended: Moved) -> Moved {
+        match (so_far, ended) {
+            (failed @ Err(Stop::Failed(_)), _) => failed,
+            (_, Err(Stop::Failed(error))) => {
                 self.fail(error.clone());
-                outcome = outcome.and(Err(error));
+                Err(error.into())
             }
+            (so_far, ended) => so_far.and(ended),
         }
     }
 
@@ -132,6 +247,10 @@ impl Job {
         self.progress.update(|progress| progress.fail(error));
     }
 
+    pub fn time_left(&self) -> Option<Duration> {
+        self.timeout.map(|timeout| timeout.saturating_sub(self.started.elapsed()))
+    }
+
     pub fn check_deadline(&self) {
         if let Some(timeout) = self.timeout.filter(|&timeout| self.started.elapsed() >= timeout) {
             let name = self.peer.name();
@@ -141,16 +260,39 @@ impl Job {
         }
     }
 
+    /// Records what the last path made of the job, for when the last holder lets go of it.
+    pub fn end(self: Arc<Self>, moved: Result<()>) {
+        self.check_deadline();
+        _ = self.moved.set(moved);
+    }
+}
+
+impl Drop for Job {
     /// Sends the notification if all went well, lets go of the memory, and gives the result.
-    pub fn end(self, moved: Result<()>, settled: Result<()>) {
+    fn drop(&mut self) {
+        let abandoned = || Err(Error::new(ErrorKind::Cancelled, "the transfer was abandoned"));
+        let (moved, telemetry) =
+            (self.moved.take().unwrap_or_else(abandoned), *self.telemetry.lock());
+        let is_by_connection = matches!(telemetry.path, XferPath::Packed | XferPath::Rma);
+        // Bytes land here only while a request is open, but at the peer until it confirms.
+        let settled =
+            if is_by_connection && self.op == XferOp::Write { moved.clone() } else { Ok(()) };
         let outcome = self.progress.quietly(Progress::commit).then(|| {
             moved?;
+            // A mapping outlives its process, so copying through one does not show a loss.
+            if let Some(error) = (!is_by_connection).then(|| self.peer.stock.error()).flatten() {
+                return Err(self.peer.explain(error));
+            }
             if let Some(message) = &self.notification {
                 self.notifications.send(&self.peer, message)?;
             }
-            Ok(XferTelemetry { total_duration: self.started.elapsed(), ..self.telemetry })
+            Ok(XferTelemetry { total_duration: self.started.elapsed(), ..telemetry })
         });
-        drop((self.local, self.remote));
+        drop((
+            mem::take(&mut self.local),
+            mem::take(&mut self.remote),
+            mem::take(&mut self.remote_at_home),
+        ));
         self.progress.update(|progress| progress.end(outcome, settled));
     }
 }

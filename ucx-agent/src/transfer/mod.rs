@@ -1,5 +1,7 @@
-//! Posting a request, and carrying it out by the best path.
+//! Transfers. A `request` is a checked `plan` of copies. Each post of it makes a `job`, `choice` picks
+//! one of the `paths` for that, and the caller watches it through a `handle`.
 
+mod choice;
 mod handle;
 mod job;
 mod paths;
@@ -9,18 +11,24 @@ mod telemetry;
 
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
+
+use ucx::{Shared, Worker};
 
 pub use self::handle::{Settled, Transfer, XferStatus};
-use self::job::Job;
-use self::paths::packed::{self, Packing};
-use self::paths::{mapped, rma};
+use self::job::{Job, Moved, Stop};
+use self::paths::packed::Packing;
+use self::paths::stage::Stages;
+use self::paths::{cma, host, kernel, mapped, packed, rma, staged};
 pub use self::request::{XferDlistHandle, XferRequest};
 pub use self::telemetry::{XferPath, XferTelemetry};
-use crate::descriptor::XferOp;
+use crate::config::AgentConfig;
+use crate::copiers::Copiers;
 use crate::error::Result;
+use crate::gpus::QueuedWork;
 use crate::notifications::Notifications;
 use crate::peers::Peers;
-use crate::regions::LocalRegions;
+use crate::regions::{LocalRegions, queued_work};
 use crate::sync::race;
 use crate::workers::Workers;
 
@@ -30,58 +38,120 @@ pub(crate) struct Transfers {
     regions: Arc<LocalRegions>,
     peers: Arc<Peers>,
     notifications: Arc<Notifications>,
+    copiers: Arc<Copiers>,
+    stages: Arc<Stages>,
     packing: Arc<Packing>,
+    settings: choice::Settings,
 }
 
 impl Transfers {
     /// Also starts to serve peers' packed transfers.
     pub fn start(
-        workers: Workers,
-        regions: Arc<LocalRegions>,
-        peers: Arc<Peers>,
-        notifications: Arc<Notifications>,
-    ) -> Result<Transfers> {
-        let packing = Packing::start(&workers, &regions)?;
-        Ok(Transfers { workers, regions, peers, notifications, packing })
+        workers: &Workers,
+        regions: &Arc<LocalRegions>,
+        peers: &Arc<Peers>,
+        notifications: &Arc<Notifications>,
+        copiers: Arc<Copiers>,
+        config: &AgentConfig,
+    ) -> Result<Arc<Transfers>> {
+        let stages = Stages::new(regions.clone(), copiers.clone());
+        Ok(Arc::new(Transfers {
+            packing: Packing::start(workers, regions, &stages)?,
+            settings: choice::Settings::new(config, workers.stock.context()),
+            workers: workers.clone(),
+            regions: regions.clone(),
+            peers: peers.clone(),
+            notifications: notifications.clone(),
+            copiers,
+            stages,
+        }))
     }
 
-    pub fn post(&self, request: &XferRequest) -> Result<Transfer> {
-        let mut job = Job::new(self, request)?;
-        let path = job.telemetry.path;
-        let worker =
-            if path == XferPath::Packed { &self.workers.native } else { &self.workers.stock };
+    pub fn post(self: &Arc<Self>, request: &XferRequest) -> Result<Transfer> {
+        let job = Arc::new(Job::new(self, request)?);
+        let queued = queued_work(&job.local)?;
+        let path = job.choose_path(&self.settings);
         let transfer =
-            Transfer::new(&request.agent, worker, request.peer.clone(), job.progress.clone());
-        if path == XferPath::Direct {
-            let copied = mapped::run(&job);
-            job.telemetry.post_duration = job.started.elapsed();
-            job.end(copied, Ok(()));
-            return Ok(transfer);
-        }
-        let timer = job.timeout.map(|timeout| worker.sleep(timeout));
-        let packing = self.packing.clone();
-        job.telemetry.post_duration = job.started.elapsed();
-        self.workers.tasks.spawn(worker, async move {
-            let moving = async {
-                if path == XferPath::Packed {
-                    packed::run(&job, &packing).await
-                } else {
-                    rma::run(&job).await
-                }
-            };
-            let timing = async {
-                if let Some(timer) = timer {
-                    timer.await;
-                    job.check_deadline();
-                }
-                pending().await
-            };
-            let confirmed = race(moving, timing).await;
-            job.check_deadline();
-            // Bytes land here only while a request is open, but at the peer until it confirms.
-            let settled = if job.op == XferOp::Write { confirmed.clone() } else { Ok(()) };
-            job.end(confirmed, settled);
-        });
+            Transfer::new(request, self.worker_for(path), &self.copiers, job.progress.clone());
+        self.take(path, job.clone(), queued);
+        job.mark_posted();
         Ok(transfer)
     }
+
+    fn worker_for(&self, path: XferPath) -> &Worker<Shared> {
+        if path == XferPath::Packed { &self.workers.native } else { &self.workers.stock }
+    }
+
+    /// Sets `job` going on `path`, once the GPU has done the `queued` work.
+    fn take(self: &Arc<Self>, path: XferPath, job: Arc<Job>, queued: Vec<QueuedWork>) {
+        let (this, worker) = (self.clone(), self.worker_for(path));
+        // Host copies need no worker, and are spared the hops to its thread and back.
+        let copy: host::Copy = match path {
+            XferPath::Direct => mapped::copy,
+            XferPath::Cma if cma::is_confirmed(&job) => cma::copy,
+            _ => return self.workers.tasks.spawn(worker, this.run_on_worker(path, job, queued)),
+        };
+        host::start(&self.copiers, job, copy, move |job, moved| this.conclude(path, job, moved));
+    }
+
+    async fn run_on_worker(
+        self: Arc<Self>,
+        path: XferPath,
+        job: Arc<Job>,
+        queued: Vec<QueuedWork>,
+    ) {
+        let worker = self.worker_for(path);
+        let moving = async {
+            await_queued_work(&job, worker, queued).await?;
+            match path {
+                XferPath::Direct | XferPath::Cma => cma::confirm(&job).await,
+                XferPath::Kernel => kernel::run(&job, &self.regions.gpus).await,
+                XferPath::Staged => staged::run(&job, &self.stages).await,
+                XferPath::Packed => packed::run(&job, &self.packing).await,
+                XferPath::Rma => rma::run(&job).await,
+            }
+        };
+        let timing = async {
+            if let Some(left) = job.time_left() {
+                worker.sleep(left).await;
+                job.check_deadline();
+            }
+            pending().await
+        };
+        match race(moving, timing).await {
+            Ok(()) if path == XferPath::Cma => self.take(path, job, Vec::new()),
+            moved => self.conclude(path, job, moved),
+        }
+    }
+
+    /// Ends `job`, or begins it again on the next best path. Copying a block twice does no harm.
+    fn conclude(self: &Arc<Self>, path: XferPath, job: Arc<Job>, moved: Moved) {
+        match moved {
+            Err(Stop::Declined(why)) if job.is_wanted() => {
+                job.rule_out(path, why);
+                self.take(job.choose_path(&self.settings), job, Vec::new());
+            }
+            // It has failed already, by its deadline or a cancel.
+            Err(Stop::Declined(_)) => job.end(Ok(())),
+            Err(Stop::Failed(error)) => job.end(Err(error)),
+            Ok(()) => job.end(Ok(())),
+        }
+    }
+}
+
+/// No event says when the GPU gets that far, so this polls.
+async fn await_queued_work(
+    job: &Job,
+    worker: &Worker<Shared>,
+    queued: Vec<QueuedWork>,
+) -> Result<()> {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+    let mut pause = Duration::from_micros(10);
+    for work in queued {
+        while job.is_wanted() && !work.has_ended()? {
+            worker.sleep(pause).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
+        }
+    }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 //! Each step is one pass over its input, and all bounds are checked here, once.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::descriptor::{DescList, StridedDescriptor};
 use crate::error::{Error, ErrorKind, Result};
@@ -190,22 +191,24 @@ impl<'a, R: Clone> Used<'a, R> {
 }
 
 /// Cuts segments into batches of bounded size, in order.
-pub(crate) struct Batches<'a> {
-    segments: &'a [Segment],
-    /// The bytes of the first segment that earlier batches took.
+#[derive(Default)]
+pub(crate) struct Batches {
+    /// The first segment that earlier batches have not taken all of, and the bytes that they have.
+    index: usize,
     taken: usize,
 }
 
-impl<'a> Batches<'a> {
-    pub fn new(segments: &'a [Segment]) -> Batches<'a> {
-        Batches { segments, taken: 0 }
-    }
-
-    /// The next batch, unless all are taken.
-    pub fn next(&mut self, max_segments: usize, max_bytes: usize) -> Option<Vec<Segment>> {
+impl Batches {
+    /// The next batch of `segments`, unless all are taken.
+    pub fn next(
+        &mut self,
+        segments: &[Segment],
+        max_segments: usize,
+        max_bytes: usize,
+    ) -> Option<Vec<Segment>> {
         let mut batch = Vec::new();
         let mut room = max_bytes;
-        while let [first, rest @ ..] = self.segments
+        while let Some(first) = segments.get(self.index)
             && room > 0
             && batch.len() < max_segments
         {
@@ -215,9 +218,29 @@ impl<'a> Batches<'a> {
             room -= len;
             self.taken += len;
             if self.taken == first.len {
-                *self = Batches::new(rest);
+                *self = Batches { index: self.index + 1, taken: 0 };
             }
         }
         (!batch.is_empty()).then_some(batch)
+    }
+}
+
+/// An address that lies both in one of the `local` ranges and in one of the `remote` ones.
+pub(crate) fn first_overlap(
+    mut local: Vec<Range<usize>>,
+    mut remote: Vec<Range<usize>>,
+) -> Option<usize> {
+    local.sort_unstable_by_key(|range| range.start);
+    remote.sort_unstable_by_key(|range| range.start);
+    let (mut local, mut remote) = (local.iter().peekable(), remote.iter().peekable());
+    loop {
+        let (one, other) = (local.peek()?, remote.peek()?);
+        if one.end <= other.start {
+            local.next();
+        } else if other.end <= one.start {
+            remote.next();
+        } else {
+            return Some(one.start.max(other.start));
+        }
     }
 }

@@ -5,12 +5,12 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::Transfers;
-use super::plan::{Blocks, Plan};
+use super::plan::{Blocks, Plan, first_overlap};
 use crate::descriptor::{DescList, StridedDescriptor, XferOp};
 use crate::error::{Error, ErrorKind, Result};
 use crate::identity::KeepAlive;
-use crate::peers::{PeerRef, RemoteRegion};
-use crate::regions::LocalRegion;
+use crate::peers::{Peer, PeerRef, RemoteRegion};
+use crate::regions::{LocalRegion, read_only};
 
 /// A list whose blocks have been checked once, to pick from by index in many requests.
 ///
@@ -126,8 +126,9 @@ impl Transfers {
                 "prepare the local list under the empty name, and the remote one under the peer's";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         };
-        peer.get(&self.peers)?;
+        let loaded = peer.get(&self.peers)?;
         let plan = Arc::new(Plan::new(local, local_indices, remote, remote_indices)?);
+        check_destinations(op, &plan, &loaded)?;
         let peer = peer.clone();
         Ok(XferRequest { op, plan, peer, notification: None, timeout: None, agent })
     }
@@ -139,4 +140,51 @@ impl Transfers {
         }
         Ok(())
     }
+}
+
+/// Refuses a plan that would write read-only memory, or memory that it also reads. The paths copy
+/// blocks in any order and many at once, so an overlap has no right result.
+fn check_destinations(
+    op: XferOp,
+    plan: &Plan<Weak<LocalRegion>, Weak<RemoteRegion>>,
+    peer: &Peer,
+) -> Result<()> {
+    let local: Option<Vec<_>> = plan.local.iter().map(Weak::upgrade).collect();
+    let remote: Option<Vec<_>> = plan.remote.iter().map(Weak::upgrade).collect();
+    // A region that is gone is the post's to report.
+    let (Some(local), Some(remote)) = (local, remote) else { return Ok(()) };
+    if op == XferOp::Read {
+        local.iter().try_for_each(|local| local.check_writable())?;
+    } else if let Some(region) = remote.iter().find(|remote| remote.is_read_only) {
+        return Err(read_only(format_args!(
+            "at {:#x} in agent {:?}",
+            region.address(),
+            peer.name()
+        )));
+    }
+    if peer.in_this_process.is_none() {
+        return Ok(());
+    }
+    let range = |start: usize, len| start..start + len;
+    let here = |index: usize| range(local[index].extent.addr, local[index].extent.len);
+    let there = |index: usize| range(remote[index].address() as usize, remote[index].region.len());
+    let regions_overlap =
+        first_overlap((0..local.len()).map(here).collect(), (0..remote.len()).map(there).collect());
+    let overlap = regions_overlap.and_then(|_| {
+        let (here, there) = plan
+            .segments
+            .iter()
+            .map(|it| {
+                (
+                    range(here(it.local.region).start + it.local.offset, it.len),
+                    range(there(it.remote.region).start + it.remote.offset, it.len),
+                )
+            })
+            .unzip();
+        first_overlap(here, there)
+    });
+    overlap.map_or(Ok(()), |address| {
+        let message = format!("the request both reads and writes the bytes at {address:#x}: copy them through other memory");
+        Err(Error::new(ErrorKind::InvalidInput, message))
+    })
 }

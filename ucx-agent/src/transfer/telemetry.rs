@@ -2,18 +2,26 @@
 
 use std::time::{Duration, SystemTime};
 
-/// How a transfer's bytes travelled. The agent picks the first of these that applies.
+use crate::fallback::Fallback;
+
+/// How a transfer's bytes travelled. The agent picks the fastest that applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum XferPath {
-    /// Copied by the posting thread, between host memory and a pool that one of our agents on the
-    /// same host allocated.
+    /// Copied by the CPU, between host memory and a pool that one of our agents on the same host
+    /// allocated, or within one agent's host memory.
     Direct,
-    /// Gathered into large messages, between the host memory of two of our agents that have
-    /// neither RDMA nor CMA between them.
+    /// Gathered into large messages, between two of our agents where UCX would send one for each block.
     Packed,
     /// One UCX put or get for each block, as NIXL does it.
     Rma,
+    /// Many blocks to each system call, between the host memory of two processes on one host.
+    Cma,
+    /// Copied by the GPU on one host, between GPU memory and GPU memory or a host pool.
+    Kernel,
+    /// Copied by the GPU and the CPU through pinned buffers, between GPU memory and any other host
+    /// memory on one host.
+    Staged,
 }
 
 /// The figures of one successful transfer.
@@ -26,6 +34,7 @@ pub struct XferTelemetry {
     pub(super) desc_count: usize,
     pub(super) merged_count: usize,
     pub(super) path: XferPath,
+    pub(super) fallback: Option<Fallback>,
 }
 
 impl XferTelemetry {
@@ -67,5 +76,10 @@ impl XferTelemetry {
     /// How the bytes travelled.
     pub fn path(&self) -> XferPath {
         self.path
+    }
+
+    /// Why they did not take a faster path, if there is one for such memory.
+    pub fn fallback(&self) -> Option<Fallback> {
+        self.fallback
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! Decoders check every count against the bytes that remain before they allocate.
 
+pub mod bulk;
 mod extension;
 mod field;
 mod frame;
@@ -12,9 +13,11 @@ mod notification;
 pub mod packed;
 mod pickle;
 mod shape;
+mod summary;
 
 pub use extension::{AgentExtension, EXTENSION_BACKEND, RegionExtension};
 pub use frame::Frame;
 pub use metadata::{Connection, Metadata, Section, UCX_BACKEND};
 pub use notification::{decode_notification, encode_notification};
-pub use shape::{KEY_PADDING, check_key, check_worker_address, without_empty_domains};
+pub use shape::{KEY_PADDING, check_key, check_worker_address, cma_pid, without_empty_domains};
+pub use summary::{SUMMARY_BACKEND, Summary, runs};

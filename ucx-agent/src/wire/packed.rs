@@ -25,6 +25,33 @@ pub struct Span {
     pub len: u32,
 }
 
+impl Span {
+    pub fn encode(&self) -> [u8; SPAN_BYTES] {
+        let mut bytes = [0; SPAN_BYTES];
+        bytes[..8].copy_from_slice(&self.region.to_le_bytes());
+        bytes[8..16].copy_from_slice(&(self.offset as u64).to_le_bytes());
+        bytes[16..].copy_from_slice(&self.len.to_le_bytes());
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8; SPAN_BYTES]) -> Span {
+        let words = bytes.as_chunks().0;
+        Span {
+            region: u64::from_le_bytes(words[0]),
+            offset: u64::from_le_bytes(words[1]) as usize,
+            len: u32::from_le_bytes(bytes.as_chunks().0[4]),
+        }
+    }
+}
+
+pub(super) fn read_op(reader: &mut Reader) -> Result<XferOp> {
+    match reader.u32()? {
+        0 => Ok(XferOp::Read),
+        1 => Ok(XferOp::Write),
+        other => Err(reader.malformed(format_args!("has the unknown operation {other}"))),
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request<'a> {
     pub call: u64,
@@ -49,23 +76,13 @@ impl<'a> Request<'a> {
         out.extend_from_slice(&(reply_to.len() as u32).to_le_bytes());
         out.extend_from_slice(reply_to);
         out.extend_from_slice(&(spans.len() as u32).to_le_bytes());
-        for span in spans {
-            out.extend_from_slice(&span.region.to_le_bytes());
-            out.extend_from_slice(&(span.offset as u64).to_le_bytes());
-            out.extend_from_slice(&span.len.to_le_bytes());
-        }
+        spans.for_each(|span| out.extend_from_slice(&span.encode()));
     }
 
     pub fn decode(bytes: &'a [u8]) -> Result<Request<'a>> {
         let mut reader = Reader::new("packed request", bytes);
         let call = reader.u64()?;
-        let op = match reader.u32()? {
-            0 => XferOp::Read,
-            1 => XferOp::Write,
-            other => {
-                return Err(reader.malformed(format_args!("has the unknown operation {other}")));
-            }
-        };
+        let op = read_op(&mut reader)?;
         let len = reader.u32()?;
         let reply_to = reader.take(len as usize)?;
         let count = reader.u32()?;
@@ -81,14 +98,7 @@ impl<'a> Request<'a> {
     }
 
     pub fn spans(&self) -> impl Iterator<Item = Span> + use<'a> {
-        self.spans.iter().map(|bytes| {
-            let words = bytes.as_chunks().0;
-            Span {
-                region: u64::from_le_bytes(words[0]),
-                offset: u64::from_le_bytes(words[1]) as usize,
-                len: u32::from_le_bytes(bytes.as_chunks().0[4]),
-            }
-        })
+        self.spans.iter().map(Span::decode)
     }
 
     fn total_bytes(&self) -> usize {

@@ -11,6 +11,25 @@ const LAST: u8 = 0x80;
 
 /// Walks a worker address of version 1 or 2, packed without `UCX_UNIFIED_MODE`.
 pub fn check_worker_address(bytes: &[u8]) -> Result<()> {
+    walk_interfaces(bytes, |_, _| {})
+}
+
+/// The pid that UCX would use for CMA with the worker at this address.
+pub fn cma_pid(worker_address: &[u8]) -> Option<i32> {
+    /// UCX names a transport by the CRC-16 of its name.
+    const CMA: [u8; 2] = 0x8b47u16.to_le_bytes();
+    let mut pid = None;
+    let visit = |transport, address: &[u8]| {
+        if transport == CMA {
+            // The top bit says that a pid namespace follows, which UCX has compared with its own.
+            pid = address.first_chunk().map(|&word| i32::from_le_bytes(word) & i32::MAX);
+        }
+    };
+    walk_interfaces(worker_address, visit).ok().and(pid)
+}
+
+/// Calls `visit` with each interface's transport and its address.
+fn walk_interfaces(bytes: &[u8], mut visit: impl FnMut([u8; 2], &[u8])) -> Result<()> {
     const HAS_NAME: u8 = 1;
     const HAS_UUID: u8 = 2;
     const HAS_CLIENT_ID: u8 = 4;
@@ -44,13 +63,14 @@ pub fn check_worker_address(bytes: &[u8]) -> Result<()> {
         reader.take(options as usize + len)?;
         let mut more = domain_flags & NO_INTERFACES == 0;
         while more {
-            // The transport's checksum and attributes.
-            reader.take(2 + if v2 { 8 } else { 16 })?;
+            let transport = reader.array()?;
+            // Its attributes.
+            reader.take(if v2 { 8 } else { 16 })?;
             let (interface_flags, len) = flagged(&mut reader, 0x3f)?;
             if interface_flags & HAS_ENDPOINTS != 0 {
                 return Err(reader.malformed("is an endpoint's address"));
             }
-            reader.take(len)?;
+            visit(transport, reader.take(len)?);
             more = interface_flags & LAST == 0;
         }
         if device_flags & LAST != 0 {

@@ -34,8 +34,10 @@ fn load_module() -> Result<(), String> {
     let mut files = mappings.lines().filter_map(|line| line.find('/').map(|start| &line[start..]));
     let beside = files.find_map(|file| file.split_once("/libuct_cuda.so"));
     // A UCX with its modules built in has nothing to miss.
-    let Some((directory, _)) = beside else { return Ok(()) };
-    let Ok(path) = CString::new(format!("{directory}/libucm_cuda.so.0")) else { return Ok(()) };
+    let Some((directory, version)) = beside else { return Ok(()) };
+    let Ok(path) = CString::new(format!("{directory}/libucm_cuda.so{version}")) else {
+        return Ok(());
+    };
     // SAFETY: the path is a C string, and names a module that UCX itself loads in this way. After a
     // failure, `dlerror` gives this thread's message.
     unsafe {

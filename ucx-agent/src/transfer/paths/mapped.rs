@@ -1,39 +1,37 @@
-//! The path between pools on one host: the caller's thread copies through a mapping.
+//! The path to host memory that this process has in its own address space: the agent's own, or a
+//! mapping of the pool of another on this host.
 
 use std::sync::atomic::{self, Ordering};
 
 use ucx::SharedBytes;
 
-use crate::descriptor::XferOp;
-use crate::error::Result;
-use crate::transfer::job::Job;
+use crate::error::Error;
+use crate::fallback::Fallback;
+use crate::transfer::job::{Job, Moved};
 use crate::transfer::plan::Segment;
 
 /// A transfer this large would only sweep the caches, so its stores go around them.
 const UNCACHED_BYTES: usize = 32 << 20;
 
-pub(in crate::transfer) fn run(job: &Job) -> Result<()> {
+pub(in crate::transfer) fn copy(job: &Job, batch: &[Segment]) -> Moved {
     let is_uncached = job.plan.bytes >= UNCACHED_BYTES;
-    for &Segment { local, remote, len } in &job.plan.segments {
+    for &Segment { local, remote, len } in batch {
         let here: &SharedBytes = &job.local[local.region].region;
-        let there: &SharedBytes =
-            job.remote[remote.region].mapping.as_ref().expect("the path is direct");
-        let ((to, to_offset), (from, from_offset)) = match job.op {
-            XferOp::Read => ((here, local.offset), (there, remote.offset)),
-            XferOp::Write => ((there, remote.offset), (here, local.offset)),
-        };
+        let there = job.there(remote.region).bytes().ok_or(Fallback::NotAPool)?;
+        let ((to, to_offset), (from, from_offset)) =
+            job.to_and_from((here, local.offset), (there, remote.offset));
         let done = if is_uncached { stream(to, to_offset, from, from_offset, len) } else { 0 };
-        to.copy_from(to_offset + done, from, from_offset + done, len - done)?;
+        to.copy_from(to_offset + done, from, from_offset + done, len - done)
+            .map_err(Error::from)?;
     }
-    // The notification must not overtake the data.
+    // The notification, which another thread may send, must not overtake the data.
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has this fence, which streamed stores need.
     unsafe {
         std::arch::x86_64::_mm_sfence()
     };
     atomic::fence(Ordering::SeqCst);
-    // A mapping outlives its process, so the copy itself cannot fail.
-    job.peer.stock.error().map_or(Ok(()), |error| Err(job.peer.explain(error)))
+    Ok(())
 }
 
 /// Copies whole cache lines with stores that bypass the cache, and returns how many bytes that was.

@@ -3,23 +3,22 @@
 use ucx::{Block, Region};
 
 use crate::descriptor::XferOp;
-use crate::error::Result;
-use crate::transfer::job::{Job, Window};
+use crate::transfer::job::{Job, Moved, Window};
 use crate::transfer::plan::Segment;
 
 const WINDOW: Window = Window { batches: 2, segments_each: 1024, bytes_each: 8 << 20 };
 
-pub(in crate::transfer) async fn run(job: &Job) -> Result<()> {
+pub(in crate::transfer) async fn run(job: &Job) -> Moved {
     let moved = job.pump(WINDOW, |batch| start(job, &batch)).await;
     if job.op == XferOp::Read {
         return moved;
     }
     // A put ends once its buffer is free. Only a flush says that it has landed.
     let flushed = job.peer.stock.flush().await;
-    moved.and(flushed.map_err(|error| job.peer.explain(error)))
+    moved.and(flushed.map_err(|error| job.peer.explain(error).into()))
 }
 
-fn start(job: &Job, batch: &[Segment]) -> impl Future<Output = ucx::Result<()>> + use<> {
+fn start<'a>(job: &'a Job, batch: &[Segment]) -> impl Future<Output = Moved> + use<'a> {
     let regions = |segment: &Segment| (segment.local.region, segment.remote.region);
     let post = |run: &[Segment]| {
         let (local, remote) = regions(&run[0]);
@@ -40,6 +39,6 @@ fn start(job: &Job, batch: &[Segment]) -> impl Future<Output = ucx::Result<()>> 
         for request in requests {
             outcome = outcome.and(request.await.map(drop));
         }
-        Ok(outcome?)
+        outcome.map_err(|error| job.peer.explain(error.into()).into())
     }
 }

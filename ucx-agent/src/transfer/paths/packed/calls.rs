@@ -8,18 +8,27 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::pieces::{Piece, pieces, scatter};
-use super::{Packing, REQUEST_ID};
-use crate::descriptor::XferOp;
+use ucx::{AmMessage, Shared};
+
+use super::pieces::{Piece, scatter};
+use super::{Packing, bulk, small};
 use crate::error::Result;
 use crate::sync::{Lock, Watched, race};
-use crate::transfer::job::{Job, deregistered};
+use crate::transfer::job::Job;
 use crate::transfer::plan::Segment;
-use crate::wire::packed::{Reply, Request, SPAN_BYTES, Span};
+use crate::wire::bulk::{ReplyHead, Verdict};
+use crate::wire::packed::{self, Span};
 
 /// How long a reply may take before an empty request follows. Each further one waits twice as long.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+
+/// The two kinds of message. Replies keep their order only within one kind.
+#[derive(Clone, Copy)]
+pub(super) enum Format {
+    Small,
+    Bulk,
+}
 
 #[derive(Default)]
 pub(super) struct Calls {
@@ -28,61 +37,91 @@ pub(super) struct Calls {
 }
 
 struct Answer {
-    /// For a read, where the reply's bytes go.
+    /// For a small read, where the reply's bytes go as soon as it comes.
     destinations: Vec<Piece>,
-    /// Whether the target accepted the request.
-    is_accepted: Watched<Option<bool>>,
+    reply: Watched<Option<Reply>>,
+}
+
+pub(super) struct Reply {
+    pub verdict: Verdict,
+    /// A bulk reply, whose data is still to be fetched.
+    pub data: Option<AmMessage<Shared>>,
 }
 
 impl Calls {
-    pub fn on_reply(&self, bytes: &[u8]) -> Result<()> {
-        let reply = Reply::decode(bytes)?;
+    pub fn on_small_reply(&self, bytes: &[u8]) -> Result<()> {
+        let reply = packed::Reply::decode(bytes)?;
         let Some(answer) = self.open.lock().remove(&reply.call) else { return Ok(()) };
         let applied = reply.data.map(|data| scatter(data, &answer.destinations));
-        answer.is_accepted.update(|it| *it = Some(matches!(applied, Some(Ok(())))));
+        let verdict =
+            if matches!(applied, Some(Ok(()))) { Verdict::Done } else { Verdict::Refused };
+        answer.reply.update(|it| *it = Some(Reply { verdict, data: None }));
         applied.unwrap_or(Ok(()))
+    }
+
+    pub fn on_bulk_reply(&self, message: AmMessage<Shared>) -> Result<()> {
+        let ReplyHead { call, verdict } = ReplyHead::decode(message.header())?;
+        let Some(answer) = self.open.lock().remove(&call) else { return Ok(()) };
+        answer.reply.update(|it| *it = Some(Reply { verdict, data: Some(message) }));
+        Ok(())
     }
 }
 
+/// The remote ends of `batch`, as a request names them.
+pub(super) fn spans_of<'a>(
+    job: &'a Job,
+    batch: &'a [Segment],
+) -> impl ExactSizeIterator<Item = Span> + use<'a> {
+    batch.iter().map(|segment| Span {
+        region: job.remote[segment.remote.region].id.expect("the path is packed"),
+        offset: segment.remote.offset,
+        len: segment.len as u32,
+    })
+}
+
 /// A request that awaits its reply.
-struct Call<'a> {
-    calls: &'a Calls,
+pub(super) struct Call<'a> {
+    packing: &'a Packing,
     id: u64,
     answer: Arc<Answer>,
     sent: ucx::Result<()>,
 }
 
 impl<'a> Call<'a> {
-    fn start(packing: &'a Packing, job: &Job, batch: &[Segment]) -> Call<'a> {
-        let (calls, native_address) = (&packing.calls, &packing.regions.identity.native_address);
-        let id = calls.last_id.fetch_add(1, Ordering::Relaxed);
-        let span = |segment: &Segment| Span {
-            region: job.remote[segment.remote.region].id.expect("the path is packed"),
-            offset: segment.remote.offset,
-            len: segment.len as u32,
-        };
-        let mut head = Vec::with_capacity(native_address.len() + (batch.len() + 1) * SPAN_BYTES);
-        Request::encode_head(&mut head, id, job.op, native_address, batch.iter().map(span));
-        let local =
-            batch.iter().map(|segment| (segment.local.region, segment.local.offset, segment.len));
-        let local =
-            pieces(local, |index| Some(job.local[index].clone())).expect("the plan is in bounds");
-        let (sources, destinations) =
-            if job.op == XferOp::Write { (local, Vec::new()) } else { (Vec::new(), local) };
-
-        let answer = Arc::new(Answer { destinations, is_accepted: Watched::default() });
-        calls.open.lock().insert(id, answer.clone());
-        let sent = packing.send(job.peer.for_messages(), REQUEST_ID, head, &sources);
-        Call { calls, id, answer, sent }
+    /// Opens a call, and has `send` send its request under the call's number.
+    pub fn start(
+        packing: &'a Packing,
+        destinations: Vec<Piece>,
+        send: impl FnOnce(u64) -> ucx::Result<()>,
+    ) -> Call<'a> {
+        let id = packing.calls.last_id.fetch_add(1, Ordering::Relaxed);
+        let answer = Arc::new(Answer { destinations, reply: Watched::default() });
+        packing.calls.open.lock().insert(id, answer.clone());
+        Call { packing, id, answer, sent: send(id) }
     }
 
-    async fn is_accepted(&self) -> bool {
-        self.answer.is_accepted.until(|it| *it).await
+    /// Waits for the reply. `None` if that has been lost.
+    pub async fn reply(self, job: &Job, format: Format) -> Result<Option<Reply>> {
+        let answered = async {
+            self.sent.clone()?;
+            self.is_answered().await;
+            Ok(())
+        };
+        let closed = async { Err(job.peer.for_messages().closed().await) };
+        let ended = race(answered, race(closed, a_later_reply(self.packing, job, format))).await;
+        if !self.withdraw() {
+            return Ok(Some(self.answer.reply.until(Option::take).await));
+        }
+        ended.map(|()| None).map_err(|error| job.peer.explain(error))
+    }
+
+    async fn is_answered(&self) -> bool {
+        self.answer.reply.until(|reply| reply.is_some().then_some(true)).await
     }
 
     /// Returns false if it is too late: the reply is being applied, or has been.
     fn withdraw(&self) -> bool {
-        let answer = self.calls.open.lock().remove(&self.id);
+        let answer = self.packing.calls.open.lock().remove(&self.id);
         answer.is_some()
     }
 }
@@ -93,50 +132,22 @@ impl Drop for Call<'_> {
     }
 }
 
-/// Sends one batch, and gives the future of its reply.
-pub(super) fn move_batch<'a>(
-    packing: &'a Packing,
-    job: &'a Job,
-    batch: Vec<Segment>,
-) -> impl Future<Output = ucx::Result<()>> + use<'a> {
-    let mut call = Call::start(packing, job, &batch);
-    async move {
-        loop {
-            let answered = async {
-                call.sent.clone()?;
-                call.is_accepted().await;
-                Ok(())
-            };
-            let closed = async { Err(job.peer.for_messages().closed().await) };
-            let ended = race(answered, race(closed, a_later_reply(packing, job))).await;
-            if !call.withdraw() {
-                if !call.is_accepted().await {
-                    job.fail(deregistered(job.peer.name()));
-                }
-                return Ok(());
-            }
-            ended?;
-            if !job.is_wanted() {
-                return Ok(());
-            }
-            call = Call::start(packing, job, &batch);
-        }
-    }
-}
-
 /// After a pause, sends empty requests until the target has answered one.
-async fn a_later_reply(packing: &Packing, job: &Job) -> ucx::Result<()> {
+async fn a_later_reply(packing: &Packing, job: &Job, format: Format) -> ucx::Result<()> {
     let (worker, mut pause) = (job.peer.for_messages().worker(), FIRST_PAUSE);
     worker.sleep(pause).await;
     loop {
-        let probe = Call::start(packing, job, &[]);
+        let probe = match format {
+            Format::Small => small::call(packing, job, &[]),
+            Format::Bulk => bulk::call(packing, job, &[], None),
+        };
         probe.sent.clone()?;
         pause = LONGEST_PAUSE.min(2 * pause);
         let unanswered = async {
             worker.sleep(pause).await;
             false
         };
-        if race(probe.is_accepted(), unanswered).await {
+        if race(probe.is_answered(), unanswered).await {
             return Ok(());
         }
     }

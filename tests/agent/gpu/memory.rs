@@ -1,40 +1,23 @@
-//! GPU pools, transfers and views, under the simulated driver unless `TEST_REAL_GPU` is set.
+//! GPU pools, registered GPU memory and views.
 
 use std::thread;
 
 use serde_json::json;
 use ucx_agent::{
-    Agent, ErrorKind, MemType, RemoteDescList, RemoteDescriptor, XferDescList, XferDescriptor,
-    XferOp, XferPath, XferStatus,
+    Agent, ErrorKind, MemType, RegistrationHandle, RemoteDescList, RemoteDescriptor, XferDescList,
+    XferDescriptor, XferOp, XferPath,
 };
 use ucx_device::Gpu;
-use ucx_test_support::{Peer, deadline, pattern, role};
+use ucx_test_support::{Peer, pattern};
 
+use super::rig::{gpu_agent, serve_or};
 use crate::common::*;
-use crate::remote::{Remote, obey};
-use crate::transfers::{apply, scattered};
-
-fn gpu_agent(name: &str, setup: Setup) -> (Agent, Gpu) {
-    let gpu = Gpu::new(0).unwrap();
-    let context = match setup {
-        Setup::Pools | Setup::Heap => setup.context(),
-        Setup::Tcp | Setup::StockTcp => setup.context().transports("tcp,cuda_copy"),
-    };
-    (Agent::new_configured(name, &setup.config().context(context).gpu(&gpu)).unwrap(), gpu)
-}
-
-/// Runs `test`, or in a peer process its agent.
-fn serve_or(test: impl FnOnce()) {
-    let _deadline = deadline(120);
-    let Some((role, mut channel)) = role() else { return test() };
-    let (setup, name) = Setup::of_role(&role).unwrap();
-    obey(&gpu_agent(name, setup).0, setup, &mut channel);
-}
+use crate::remote::Remote;
 
 /// Starts a peer with `len` bytes on its GPU, and gives their address.
 fn join(agent: &Agent, name: &str, setup: Setup, len: usize) -> (Remote, usize) {
     let mut far = Remote { process: Peer::spawn(&format!("{setup:?} {name}")) };
-    let addr = far.call(json!(["allocate_gpu", len])).as_u64().unwrap() as usize;
+    let addr = far.call(json!(["allocate_gpu", len, 0])).as_u64().unwrap() as usize;
     agent.load_remote_md(&far.metadata()).unwrap();
     (far, addr)
 }
@@ -43,68 +26,68 @@ fn typed(mem_type: MemType, list: XferDescList) -> XferDescList {
     XferDescList::from_descs(mem_type, list.to_vec())
 }
 
+#[allow(unsafe_code)]
+fn register_vram(
+    agent: &Agent,
+    addr: usize,
+    len: usize,
+    owner: impl Send + Sync + 'static,
+) -> ucx_agent::Result<RegistrationHandle> {
+    // SAFETY: each caller's owner holds the memory, or it is never freed.
+    unsafe { agent.register_memory(MemType::Vram, XferDescriptor { addr, len, dev_id: 0 }, owner) }
+}
+
+/// Reads a peer's blocks into `local`, and writes them back one block further on.
+fn assert_moves_by_kernel(agent: &Agent, local: &RegistrationHandle) {
+    let (mut far, addr) = join(agent, "far", Setup::Pools, local.len());
+    let count = local.len() / 8192;
+    let list = |base, first| {
+        typed(MemType::Vram, blocks(base, (0..count).map(|index| (index * 8192 + first, 4096))))
+    };
+    for (op, first) in [(XferOp::Read, 0), (XferOp::Write, 4096)] {
+        let request = agent.create_xfer_req(op, &list(local.addr(), 0), &list(addr, first), "far");
+        assert_eq!(run(agent, &request.unwrap()).unwrap().path(), XferPath::Kernel);
+    }
+    let mut expected = counting(local.len());
+    expected.chunks_mut(8192).for_each(|pair| pair.copy_within(..4096, 4096));
+    far.assert_holds(addr, &expected);
+}
+
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
-fn blocks_move_between_gpus_and_hosts() {
+fn ucx_finds_out_what_vram_is_and_host_memory_is_refused() {
     cuda_sim::with_gpu(|| {
         serve_or(|| {
-            for setup in [Setup::Pools, Setup::StockTcp] {
-                let (agent, gpu) = gpu_agent("near", setup);
-                let (mut far, on_gpu) = join(&agent, "far", setup, 3 * MIB);
-                let on_host = far.register(3 * MIB);
-                agent.load_remote_md(&far.metadata()).unwrap();
-                let ours =
-                    [agent.allocate_gpu(&gpu, 3 * MIB).unwrap(), agent.allocate(3 * MIB).unwrap()];
-                let mut theirs = [(MemType::Vram, on_gpu), (MemType::Dram, on_host)]
-                    .map(|side| (side, counting(3 * MIB)));
-                let pairs = scattered();
-                for (seed, (here, there)) in [(0, 0), (0, 1), (1, 0)].into_iter().enumerate() {
-                    let (local, ((mem_type, addr), there)) = (&ours[here], &mut theirs[there]);
-                    let from = blocks(local.addr(), pairs.iter().map(|&(at, _, len)| (at, len)));
-                    let to = blocks(*addr, pairs.iter().map(|&(_, at, len)| (at, len)));
-                    let (from, to) = (typed(local.mem_type(), from), typed(*mem_type, to));
-                    for op in [XferOp::Read, XferOp::Write] {
-                        println!(
-                            "{setup:?} {op:?}, {:?} here, {mem_type:?} there",
-                            local.mem_type()
-                        );
-                        let mut here = pattern(2 * seed as u64 + op as u64, 3 * MIB);
-                        local.write(0, &here).unwrap();
-                        let request = agent.create_xfer_req(op, &from, &to, "far").unwrap();
-                        let telemetry = run(&agent, &request.with_notification(b"moved")).unwrap();
-                        assert_eq!(telemetry.path(), XferPath::Rma);
-                        apply(op, &pairs, &mut here, there);
-                        assert!(contents(local) == here);
-                        far.assert_notified("near", b"moved");
-                        far.assert_holds(*addr, there);
-                    }
-                }
-            }
+            let (agent, gpu) = (Setup::Pools.agent("near"), Gpu::new(0).unwrap());
+            let heap = vec![0u8; MIB];
+            let refused = register_vram(&agent, heap.as_ptr().addr(), MIB, heap);
+            assert_fails(refused, ErrorKind::InvalidInput, "register it as Dram");
+
+            // UCX takes a stream-ordered pool's memory for managed.
+            let pooled = ucx_device::GpuBuffer::from(gpu.stream().alloc_zeros::<u8>(MIB).unwrap());
+            ucx::Buffer::prepare(&pooled).unwrap();
+            let local =
+                register_vram(&agent, ucx::Buffer::contents(&pooled).addr(), MIB, pooled).unwrap();
+            let key =
+                as_nixl_sees(&agent.get_local_md()).sections.remove(0).regions.remove(0).metadata;
+            assert_eq!(u32::from(key[8]), ucx_sys::UCS_MEMORY_TYPE_CUDA_MANAGED);
+            assert_moves_by_kernel(&agent, &local);
         })
     });
 }
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
-fn the_notification_waits_for_the_gpus_copies() {
+fn virtual_memory_over_several_handles_is_copied_and_reported() {
     cuda_sim::with_simulator(|| {
         serve_or(|| {
-            let (agent, gpu) = gpu_agent("near", Setup::Pools);
-            let (mut far, addr) = join(&agent, "far", Setup::Pools, MIB);
-            let local = agent.allocate_gpu(&gpu, MIB).unwrap();
-            local.write(0, &pattern(1, MIB)).unwrap();
-            let [ours, theirs] =
-                [local.addr(), addr].map(|at| typed(MemType::Vram, blocks(at, [(0, MIB)])));
-            let request = agent.create_xfer_req(XferOp::Write, &ours, &theirs, "far").unwrap();
-
-            let held = cuda_sim::hold();
-            let transfer = agent.post_xfer_req(&request.with_notification(b"moved")).unwrap();
-            eventually("the start of the copy", || held.copies() > 0);
-            far.assert_not_notified();
-            assert_eq!(transfer.status().unwrap(), XferStatus::InProgress);
-            held.release();
-            far.assert_notified("near", b"moved");
-            far.assert_holds(addr, &pattern(1, MIB));
+            let (agent, _gpu) = (Setup::Pools.agent("near"), Gpu::new(0).unwrap());
+            let addr = cuda_sim::allocate_virtual();
+            let _one_handle = register_vram(&agent, addr, 2 * MIB, ()).unwrap();
+            assert!(agent.events().try_recv().is_none());
+            let local = register_vram(&agent, addr, 6 * MIB, ()).unwrap();
+            assert_fails(next_error(&agent), ErrorKind::Unsupported, "expandable_segments");
+            assert_moves_by_kernel(&agent, &local);
         })
     });
 }
@@ -143,7 +126,7 @@ fn foreign_gpu_memory_is_registered_and_pools_keep_their_keys() {
 fn views_wait_for_wireup_and_know_of_a_loss() {
     cuda_sim::with_gpu(|| {
         serve_or(|| {
-            let (agent, gpu) = gpu_agent("near", Setup::Pools);
+            let (agent, gpu) = (gpu_agent("near", Setup::Pools), Gpu::new(0).unwrap());
             let pool = agent.allocate_gpu(&gpu, MIB).unwrap();
             let local = XferDescList::from_descs(MemType::Vram, [pool.block(4096, 4096).unwrap()]);
             let (mut far, addr) = join(&agent, "far", Setup::Pools, MIB);
@@ -185,9 +168,12 @@ fn views_wait_for_wireup_and_know_of_a_loss() {
 
 #[test]
 #[cfg_attr(all(ucx_1_20, not(ucx_vendored)), ignore = "needs a UCX without its CUDA module")]
-fn without_ucxs_cuda_module_a_gpu_pool_is_an_error() {
+fn without_ucxs_cuda_module_gpu_memory_is_an_error() {
     cuda_sim::with_simulator(|| {
-        let (agent, gpu) = gpu_agent("near", Setup::Pools);
+        let (agent, gpu) = (gpu_agent("near", Setup::Pools), Gpu::new(0).unwrap());
         assert_fails(agent.allocate_gpu(&gpu, MIB), ErrorKind::Unsupported, "cuda");
+        let tensor = gpu.alloc::<u8>(MIB).unwrap();
+        let registered = register_vram(&agent, ucx::Buffer::contents(&tensor).addr(), MIB, tensor);
+        assert_fails(registered, ErrorKind::Unsupported, "cuda");
     });
 }

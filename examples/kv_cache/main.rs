@@ -1,6 +1,6 @@
 //! Moves scattered KV-cache blocks from a prefill process to a decode process.
 
-#![forbid(unsafe_code)]
+mod memory;
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
@@ -9,7 +9,7 @@ use std::process::{Child, Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, error};
 
-use clap::{Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 use futures::executor::block_on_stream;
 use futures::future::Either;
 use futures::{StreamExt, stream};
@@ -17,6 +17,9 @@ use ucx_agent::{
     Agent, AgentConfig, ErrorKind, Event, MemType, Notification, StridedDescList,
     StridedDescriptor, Via, XferOp,
 };
+use ucx_device::Gpu;
+
+use self::memory::Memory;
 
 type Result<T> = std::result::Result<T, Box<dyn error::Error>>;
 
@@ -33,11 +36,24 @@ const MAX_HELD: usize = 1024;
 struct Arguments {
     #[command(subcommand)]
     command: Option<Mode>,
+    #[command(flatten)]
+    place: Place,
+}
+
+/// Where each cache is. The default is a host pool of the agent's.
+#[derive(Args, Clone, Copy)]
+struct Place {
+    /// Puts the caches on the first GPU. It needs a UCX with CUDA.
+    #[arg(long, global = true)]
+    gpu: bool,
+    /// Allocates the caches as a framework would, and registers them.
+    #[arg(long, global = true)]
+    owned: bool,
 }
 
 #[derive(Subcommand)]
 enum Mode {
-    /// Exposes one host region whose byte i is i % 251, serves NIXL's socket protocol, and sends
+    /// Exposes one region whose byte i is i % 251, serves NIXL's socket protocol, and sends
     /// each notification back to its sender.
     Serve {
         /// The agent's name.
@@ -53,9 +69,10 @@ enum Mode {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
-        Some(Mode::Serve { name, listen, bytes }) => serve(&name, listen, bytes),
-        None => decode(),
+    let Arguments { command, place } = Arguments::parse();
+    let outcome = match command {
+        Some(Mode::Serve { name, listen, bytes }) => serve(&name, listen, place, bytes),
+        None => decode(place),
     };
     if let Err(error) = outcome {
         eprintln!("kv_cache: {error}");
@@ -64,12 +81,21 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn start_agent(name: &str, loopback_only: bool) -> Result<Agent> {
+/// An agent, and its cache of `len` bytes.
+fn start_agent(name: &str, loopback_only: bool, place: Place, len: usize) -> Result<(Agent, Memory)> {
+    let gpu = place.gpu.then(|| Gpu::new(0)).transpose()?;
     let mut config = AgentConfig::default();
     if loopback_only && env::var_os("UCX_NET_DEVICES").is_none() {
         config = config.context(ucx::Context::builder().net_devices("lo"));
     }
-    Ok(Agent::new_configured(name, &config)?)
+    let agent = Agent::new_configured(name, &config)?;
+    let cache = if place.owned {
+        // SAFETY: the server keeps its cache until it is killed, and no peer uses the client's.
+        unsafe { Memory::owned(&agent, gpu.as_ref(), len) }?
+    } else {
+        Memory::pool(&agent, gpu.as_ref(), len)?
+    };
+    Ok((agent, cache))
 }
 
 /// Bytes that count from 0 to 250 over and over, `periods` times.
@@ -77,9 +103,8 @@ fn counting(periods: usize) -> Vec<u8> {
     Vec::from_iter(0..251).repeat(periods)
 }
 
-fn serve(name: &str, listen: SocketAddr, bytes: usize) -> Result<()> {
-    let agent = start_agent(name, listen.ip().is_loopback())?;
-    let cache = agent.allocate(bytes)?;
+fn serve(name: &str, listen: SocketAddr, place: Place, bytes: usize) -> Result<()> {
+    let (agent, cache) = start_agent(name, listen.ip().is_loopback(), place, bytes)?;
     let piece = counting(4096);
     for offset in (0..bytes).step_by(piece.len()) {
         cache.write(offset, &piece[..piece.len().min(bytes - offset)])?;
@@ -123,8 +148,9 @@ fn serve(name: &str, listen: SocketAddr, bytes: usize) -> Result<()> {
 struct Prefill(Child);
 
 impl Prefill {
-    fn start() -> Result<(Prefill, SocketAddr)> {
+    fn start(place: Place) -> Result<(Prefill, SocketAddr)> {
         let mut command = Command::new(env::current_exe()?);
+        command.args(place.gpu.then_some("--gpu")).args(place.owned.then_some("--owned"));
         command.args(["serve", "--name", "prefill", "--listen", "127.0.0.1:0", "--bytes"]);
         let mut prefill =
             Prefill(command.arg(CACHE_BYTES.to_string()).stdout(Stdio::piped()).spawn()?);
@@ -144,45 +170,46 @@ impl Drop for Prefill {
 }
 
 /// A cache as a list of equal blocks.
-fn cache_blocks(addr: usize) -> StridedDescList {
+fn cache_blocks(mem_type: MemType, addr: usize) -> StridedDescList {
     let count = CACHE_BYTES / BLOCK_BYTES;
     let blocks =
         StridedDescriptor { addr, len: BLOCK_BYTES, dev_id: 0, stride: BLOCK_BYTES, count };
-    StridedDescList::from_descs(MemType::Dram, [blocks])
+    StridedDescList::from_descs(mem_type, [blocks])
 }
 
-fn decode() -> Result<()> {
-    let (_prefill, listener) = Prefill::start()?;
-    let agent = start_agent("decode", true)?;
-    let cache = agent.allocate(CACHE_BYTES)?;
+fn decode(place: Place) -> Result<()> {
+    let (agent, cache) = start_agent("decode", true, place, CACHE_BYTES)?;
+    let (_prefill, listener) = Prefill::start(place)?;
     agent.fetch_remote_md("prefill", Via::Socket(listener))?;
     agent.send_local_md(Via::Socket(listener))?;
 
     // Both caches are prepared once. Each prompt then picks its blocks by index.
-    let their_cache = agent.remote_regions("prefill", MemType::Dram)?[0].addr;
-    let ours = agent.prepare_xfer_dlist("", &cache_blocks(cache.addr()))?;
-    let theirs = agent.prepare_xfer_dlist("prefill", &cache_blocks(their_cache))?;
+    let mem_type = cache.handle.mem_type();
+    let their_cache = agent.remote_regions("prefill", mem_type)?[0].addr;
+    let ours = agent.prepare_xfer_dlist("", &cache_blocks(mem_type, cache.handle.addr()))?;
+    let theirs = agent.prepare_xfer_dlist("prefill", &cache_blocks(mem_type, their_cache))?;
     let scatter = |step| Vec::from_iter((0..PROMPT_BLOCKS).map(|index| index * step % ours.len()));
     let (here, there) = (scatter(2731), scatter(1237));
     let request = agent.make_xfer_req(XferOp::Read, &ours, &here, &theirs, &there)?;
     let request = request.with_timeout(PATIENCE);
 
     // The first round pays for connecting and for page faults.
-    let path = agent.post_xfer_req(&request)?.wait()?.path();
+    let first = agent.post_xfer_req(&request)?.wait()?;
     let start = Instant::now();
     for _ in 0..ROUNDS {
         agent.post_xfer_req(&request)?.wait()?;
     }
     let rate = (ROUNDS * PROMPT_BLOCKS * BLOCK_BYTES) as f64 / start.elapsed().as_secs_f64() / 1e9;
-    println!(
-        "{PROMPT_BLOCKS} scattered blocks of {} KiB, {path:?} path: {rate:.2} GB/s",
-        BLOCK_BYTES >> 10
-    );
+    if let Some(why) = first.fallback() {
+        println!("no faster path, because {why}");
+    }
+    let (size, path) = (BLOCK_BYTES >> 10, first.path());
+    println!("{PROMPT_BLOCKS} scattered blocks of {size} KiB, {path:?} path: {rate:.2} GB/s");
 
-    let (expected, mut block) = (counting(BLOCK_BYTES / 251 + 2), vec![0; BLOCK_BYTES]);
+    let (expected, arrived) = (counting(BLOCK_BYTES / 251 + 2), cache.to_vec()?);
     for (here, there) in here.iter().zip(&there) {
-        cache.read(here * BLOCK_BYTES, &mut block)?;
-        if block != expected[there * BLOCK_BYTES % 251..][..BLOCK_BYTES] {
+        let block = &arrived[here * BLOCK_BYTES..][..BLOCK_BYTES];
+        if block != &expected[there * BLOCK_BYTES % 251..][..BLOCK_BYTES] {
             return Err(format!("block {here} is wrong").into());
         }
     }

@@ -1,0 +1,68 @@
+//! The path to another process's own host memory: many blocks to each system call of cross-memory attach.
+
+use std::sync::atomic::Ordering;
+
+use crate::error::{Error, ErrorKind};
+use crate::fallback::Fallback;
+use crate::peers::{Crossing, Process};
+use crate::transfer::job::{Job, Moved, Stop};
+use crate::transfer::plan::Segment;
+
+fn process(job: &Job) -> Result<&Process, Fallback> {
+    job.peer.process.as_deref().ok_or(Fallback::CmaDenied)
+}
+
+pub(in crate::transfer) fn is_confirmed(job: &Job) -> bool {
+    process(job).is_ok_and(|process| process.is_confirmed.load(Ordering::Acquire))
+}
+
+/// Waits for the peer's first answer, which shows that its pid is its own: see [`Process`].
+pub(in crate::transfer) async fn confirm(job: &Job) -> Moved {
+    if !is_confirmed(job) {
+        job.peer.stock.flush().await.map_err(|error| job.peer.explain(error))?;
+        process(job)?.is_confirmed.store(true, Ordering::Release);
+    }
+    Ok(())
+}
+
+pub(in crate::transfer) fn copy(job: &Job, batch: &[Segment]) -> Moved {
+    let crossings = batch.iter().map(|&Segment { local, remote, len }| Crossing {
+        here: job.local[local.region].region.as_ptr().wrapping_add(local.offset),
+        there: job.remote[remote.region].address() + remote.offset as u64,
+        len,
+    });
+    // SAFETY: the plan keeps each block within its region, which the job holds, and a request that
+    // would write a read-only one is refused. Regions lend no reference to safe code.
+    unsafe { cross(job, crossings) }
+}
+
+/// Copies in the job's direction. The peer must be [confirmed](confirm).
+///
+/// # Safety
+///
+/// As for [`Process::copy`].
+pub(super) unsafe fn cross(job: &Job, crossings: impl Iterator<Item = Crossing>) -> Moved {
+    let (process, name) = (process(job)?, job.peer.name());
+    // SAFETY: the caller's promise.
+    let Err(error) = (unsafe { process.copy(job.op, crossings) }) else { return Ok(()) };
+    Err(Stop::Failed(match error.raw_os_error() {
+        Some(libc::EPERM | libc::EACCES | libc::ENOSYS) => {
+            if !process.is_denied.swap(true, Ordering::Relaxed) {
+                tracing::warn!(%error, peer = name, "taking a slower path: {}", Fallback::CmaDenied);
+            }
+            return Err(Fallback::CmaDenied.into());
+        }
+        Some(libc::ESRCH) => Error::new(
+            ErrorKind::PeerLost,
+            format!("agent {name:?} is lost: its process has exited"),
+        ),
+        Some(libc::EFAULT) => Error::new(
+            ErrorKind::Deregistered,
+            format!(
+                "a block is not mapped, here or in agent {name:?}, or is read-only: load the \
+                 peer's current metadata, and keep memory for as long as it is registered"
+            ),
+        ),
+        _ => Error::io(format_args!("copying with agent {name:?}"))(error),
+    }))
+}
