@@ -27,9 +27,9 @@ need_wheels() {
         echo "$*" >"$dir/.installed"
 }
 
-# need_nixl: installs NIXL's Python package, and sets TEST_NIXL_DIR.
+# need_nixl: installs NIXL's Python package, with the CUDA runtime that it needs for GPUs, and sets TEST_NIXL_DIR.
 need_nixl() {
-    need_wheels nixl --no-deps nixl-cu12==1.5.1 numpy && export TEST_NIXL_DIR=$TOOLS/nixl
+    need_wheels nixl --no-deps nixl-cu12==1.5.1 nvidia-cuda-runtime-cu12==12.9.79 numpy && export TEST_NIXL_DIR=$TOOLS/nixl
 }
 
 # use_rust VERSION: puts that Rust first on PATH, from conda-forge or else through rustup.

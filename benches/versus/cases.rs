@@ -153,7 +153,17 @@ impl Case {
         target: Target,
     ) -> Case {
         let (name, method, second_baseline) = (name.into(), Method::Interleaved, None);
-        Case { name, ours, baseline, baseline_name, second_baseline, unit, target, method, perftest: None }
+        Case {
+            name,
+            ours,
+            baseline,
+            baseline_name,
+            second_baseline,
+            unit,
+            target,
+            method,
+            perftest: None,
+        }
     }
 
     fn level_with_c(name: impl Into<String>, ours: Contender, unit: Unit, target: Target) -> Case {
@@ -179,10 +189,18 @@ fn c(operation: &'static str, size: usize) -> Contender {
 }
 
 pub fn all() -> Vec<Case> {
-    [small_messages, large_messages, defaults, agents, engine_cases::on_the_host, engine_cases::on_a_gpu, growth]
-        .iter()
-        .flat_map(|list| list())
-        .collect()
+    [
+        small_messages,
+        large_messages,
+        defaults,
+        agents,
+        engine_cases::on_the_host,
+        engine_cases::on_a_gpu,
+        growth,
+    ]
+    .iter()
+    .flat_map(|list| list())
+    .collect()
 }
 
 fn small_messages() -> Vec<Case> {

@@ -29,6 +29,9 @@ pub fn append_nixl<'a>(command: &'a mut Command, contender: &Contender) -> &'a m
     command.args(["python3", "-B"]).arg(format!("{ROOT}/benches/versus/peers/nixl_{script}.py"));
     // Without a GPU, NIXL crashes at exit if these modules are loaded.
     let modules = if contender.needs_gpu() { "^ib" } else { "^ib,cuda" };
+    if contender.needs_gpu() {
+        command.env("LD_PRELOAD", WHEELS.join("nvidia/cuda_runtime/lib/libcudart.so.12"));
+    }
     command.env("PYTHONPATH", &*WHEELS).env("UCX_MODULES", modules).env("NIXL_LOG_LEVEL", "WARN")
 }
 

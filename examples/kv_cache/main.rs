@@ -82,7 +82,12 @@ fn main() -> ExitCode {
 }
 
 /// An agent, and its cache of `len` bytes.
-fn start_agent(name: &str, loopback_only: bool, place: Place, len: usize) -> Result<(Agent, Memory)> {
+fn start_agent(
+    name: &str,
+    loopback_only: bool,
+    place: Place,
+    len: usize,
+) -> Result<(Agent, Memory)> {
     let gpu = place.gpu.then(|| Gpu::new(0)).transpose()?;
     let mut config = AgentConfig::default();
     if loopback_only && env::var_os("UCX_NET_DEVICES").is_none() {

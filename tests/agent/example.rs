@@ -27,7 +27,10 @@ fn assert_verifies(command: &mut Command, path: XferPath) {
     let output = command.output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "{output:?}");
-    assert!(text.contains(&format!("{path:?} path")) && text.ends_with("GB/s\nverified\n"), "{text}");
+    assert!(
+        text.contains(&format!("{path:?} path")) && text.ends_with("GB/s\nverified\n"),
+        "{text}"
+    );
 }
 
 #[test]

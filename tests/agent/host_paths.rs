@@ -269,3 +269,48 @@ fn a_copy_onto_its_own_source_is_refused_at_every_size() {
         );
     }
 }
+
+#[test]
+fn a_first_transfer_with_a_stopped_peer_settles_once_it_is_cancelled() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    let (agent, mut far) = (Setup::Heap.agent("near"), Remote::spawn("far", Setup::Heap));
+    let (addr, metadata) = (far.register(MIB), far.metadata());
+    far.process.stop();
+    agent.load_remote_md(&metadata).unwrap();
+    let local = agent.allocate(MIB).unwrap();
+    let transfer =
+        agent.post_xfer_req(&whole(&agent, XferOp::Read, &local, "far", addr).unwrap()).unwrap();
+    assert_fails(transfer.settled().wait_timeout(MOMENT), ErrorKind::TimedOut, "settle");
+    transfer.cancel();
+    transfer.settled().wait_timeout(PATIENCE).unwrap();
+}
+
+struct Panics;
+
+impl Drop for Panics {
+    fn drop(&mut self) {
+        panic!("an owner's destructor panics");
+    }
+}
+
+#[test]
+fn a_transfer_ends_though_the_owner_of_its_memory_panics() {
+    if serve() {
+        return;
+    }
+    let _deadline = deadline(120);
+    let (agent, mut far) = (Setup::Heap.agent("near"), Remote::spawn("far", Setup::Heap));
+    let (addr, metadata) = (far.register(MIB), far.metadata());
+    // The transfer waits for the stopped peer, and so is the last to hold the memory.
+    far.process.stop();
+    agent.load_remote_md(&metadata).unwrap();
+    let local = register(&agent, vec![0; MIB], Panics);
+    let transfer =
+        agent.post_xfer_req(&whole(&agent, XferOp::Read, &local, "far", addr).unwrap()).unwrap();
+    drop(local);
+    far.process.resume();
+    transfer.wait_timeout(PATIENCE).unwrap();
+}

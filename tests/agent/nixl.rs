@@ -49,15 +49,24 @@ pub fn in_namespace(transports: Option<&str>, test: impl FnOnce()) {
     parent.send(b"ran");
 }
 
+fn wheels() -> String {
+    env::var("TEST_NIXL_DIR").expect("scripts/test installs NIXL and sets this")
+}
+
 pub fn python(variables: &[(&str, &str)]) -> Remote {
-    let wheels = env::var("TEST_NIXL_DIR").expect("scripts/test installs NIXL and sets this");
     let mut command = Command::new("python3");
-    command.arg(format!("{ROOT}/tests/agent/nixl_peer.py")).env("PYTHONPATH", wheels);
+    command.arg(format!("{ROOT}/tests/agent/nixl_peer.py")).env("PYTHONPATH", wheels());
     // Without a GPU, NIXL crashes at exit if these modules are loaded.
     command.env("UCX_MODULES", "^ib,cuda").env("NIXL_LOG_LEVEL", "WARN").env_remove("UCX_DIR");
     Remote {
         process: Peer::start(command.envs(variables.iter().copied()).stdout(std::io::stderr())),
     }
+}
+
+/// NIXL with its CUDA modules, which need CUDA's runtime library.
+pub fn python_with_gpu() -> Remote {
+    let runtime = format!("{}/nvidia/cuda_runtime/lib/libcudart.so.12", wheels());
+    python(&[("UCX_MODULES", "^ib"), ("LD_PRELOAD", &runtime)])
 }
 
 /// Makes a new agent named `nixl`, and gives its listener's port if it has one.

@@ -86,6 +86,11 @@ class Peer:
         self.agent.register_memory(region)
         return address.value
 
+    def free_gpu(self, address: int) -> None:
+        size = self.on_gpu.pop(address).size
+        self.agent.deregister_memory(self.agent.get_reg_descs([(address, size, 0, "")], "VRAM"))
+        cuda("cuMemFree_v2", ctypes.c_uint64(address))
+
     def region(self, address: int) -> Any:
         return self.agent.get_reg_descs([(address, self.buffers[address].size, 0, "")], "DRAM")
 

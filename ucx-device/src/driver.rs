@@ -6,7 +6,9 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use cudarc::driver::sys::{self as cuda, CUpointer_attribute as Attribute, CUresult};
+use cudarc::driver::sys::{
+    self as cuda, CUpointer_attribute as Attribute, CUresult, CUstreamCaptureMode as CaptureMode,
+};
 use cudarc::driver::{CudaContext, DriverError, result};
 use ucx::{Error, ErrorKind, MemoryType, Result};
 
@@ -51,6 +53,31 @@ pub(crate) fn bind(context: &CudaContext) -> Result<()> {
     // SAFETY: the handle is valid while `context` lives, and `keep` sees to the time after.
     unsafe { result::ctx::set_current(context.cu_ctx()) }
         .map_err(failed(format_args!("using GPU {}", context.ordinal())))
+}
+
+/// In any other mode, a thread's calls would spoil a graph that another thread is capturing.
+pub(crate) const RELAXED: CaptureMode = CaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+
+/// Sets this thread's capture mode, and gives the one that it had.
+pub(crate) fn exchange_capture_mode(mut mode: CaptureMode) -> Result<CaptureMode> {
+    // SAFETY: this swaps the local with a setting of this thread's.
+    let status = unsafe { cuda::cuThreadExchangeStreamCaptureMode(&mut mode) };
+    status.result().map(|()| mode).map_err(failed("setting a thread's capture mode"))
+}
+
+/// Makes `calls` in `context` on a thread that is not ours, and leaves the thread as it was.
+pub(crate) fn as_guest<T>(context: &CudaContext, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+    let mode = exchange_capture_mode(RELAXED)?;
+    // SAFETY: the handle is valid while `context` lives, and it is popped below.
+    let pushed = unsafe { cuda::cuCtxPushCurrent_v2(context.cu_ctx()) }.result();
+    let pushed = pushed.map_err(failed(format_args!("using GPU {}", context.ordinal())));
+    let outcome = pushed.and_then(|()| {
+        let outcome = calls();
+        // SAFETY: this takes off the context that was pushed above.
+        _ = unsafe { cuda::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
+        outcome
+    });
+    exchange_capture_mode(mode).and(outcome)
 }
 
 /// Keeps `context` for the rest of the process, as CUDA's runtime does. Any UCX context that is

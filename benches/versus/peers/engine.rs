@@ -11,7 +11,7 @@ use ucx_device::Gpu;
 
 use self::memory::Memory;
 use super::agent::has_arrived;
-use super::{Harness, Result, Task, counting, timed};
+use super::{Harness, Result, Task, counting};
 
 const LAYERS: usize = 32;
 
@@ -97,15 +97,17 @@ pub fn serve(task: &Task) -> Result {
     let (listed, metadata) = hello.split_at(listed.len());
     agent.load_remote_md(metadata)?;
     if task.is_initiator {
-        let theirs = Vec::from_iter(listed.as_chunks().0.iter().map(|&it| usize::from_le_bytes(it)));
+        let theirs =
+            Vec::from_iter(listed.as_chunks().0.iter().map(|&it| usize::from_le_bytes(it)));
         let ours = agent.prepare_xfer_dlist("", &places[0].blocks(&addresses, size, slots))?;
         let theirs = agent.prepare_xfer_dlist("target", &places[1].blocks(&theirs, size, slots))?;
         let [here, there] = [&here, &there].map(|picks| {
             let in_layer = |layer| picks.iter().map(move |pick| layer * slots + pick);
             Vec::from_iter((0..layer_count).flat_map(in_layer))
         });
-        let transfer =
-            || agent.post_xfer_req(&agent.make_xfer_req(op, &ours, &here, &theirs, &there)?)?.wait();
+        let transfer = || {
+            agent.post_xfer_req(&agent.make_xfer_req(op, &ours, &here, &theirs, &there)?)?.wait()
+        };
         super::agent::initiate(&agent, &mut harness, transfer)?;
     } else {
         super::agent::follow(&agent, &mut harness)?;

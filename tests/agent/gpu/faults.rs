@@ -5,6 +5,7 @@ use std::thread;
 
 use serde_json::json;
 use ucx_agent::{ErrorKind, Transfer, XferOp, XferStatus};
+use ucx_device::Gpu;
 
 use super::rig::*;
 use crate::common::*;
@@ -189,19 +190,26 @@ fn a_dropped_agent_frees_its_memory_only_after_the_kernel() {
 fn a_post_does_not_wait_for_its_pools_stream_but_the_transfer_does() {
     cuda_sim::with_simulator(|| {
         serve_or(|| {
-            let mut rig = Rig::new(BETWEEN_GPUS, 1, MIB);
-            let (request, held) = (rig.request(XferOp::Write, &some_blocks(0)), cuda_sim::hold());
-            // The pool gets its own bytes back from a copy, behind which the transfer must queue.
-            let (mut pool, bytes) =
-                (rig.local[0].gpu_region().unwrap().clone(), contents(&rig.local[0]));
-            pool.write(0, &vec![0; MIB]).unwrap();
-            ucx_device::Gpu::new(0).unwrap().stream().memcpy_htod(&bytes, &mut pool).unwrap();
-            let transfer = rig.agent.post_xfer_req(&request).unwrap();
-            assert_under_way(&transfer);
-            assert_eq!(held.copies(), 1, "the kernel has not been launched");
-            held.release();
-            transfer.wait_timeout(PATIENCE).unwrap();
-            rig.assert_arrived();
+            for (route, op) in [(BETWEEN_GPUS, XferOp::Write), (IN_ONE_PROCESS, XferOp::Read)] {
+                let mut rig = Rig::new(route, 1, MIB);
+                let (request, held) = (rig.request(op, &some_blocks(0)), cuda_sim::hold());
+                let source = if let Far::Here(_, far) = &rig.far { &far[0] } else { &rig.local[0] };
+                // The source gets its own bytes back from a copy, behind which the transfer must queue.
+                let (mut pool, bytes) = (source.gpu_region().unwrap().clone(), contents(source));
+                pool.write(0, &vec![0; MIB]).unwrap();
+                Gpu::new(0).unwrap().stream().memcpy_htod(&bytes, &mut pool).unwrap();
+                let callers = Gpu::new(1).unwrap().stream().context().cu_ctx();
+                let transfer = rig.agent.post_xfer_req(&request).unwrap();
+                assert_eq!(
+                    ucx_device::cudarc::driver::result::ctx::get_current(),
+                    Ok(Some(callers))
+                );
+                assert_under_way(&transfer);
+                assert_eq!(held.copies(), 1, "the kernel has not been launched");
+                held.release();
+                transfer.wait_timeout(PATIENCE).unwrap();
+                rig.assert_arrived();
+            }
         })
     });
 }

@@ -120,7 +120,7 @@ fn the_kernel_reaches_the_memory_of_an_unmodified_nixl() {
     cuda_sim::with_gpu(|| {
         let _deadline = ucx_test_support::deadline(120);
         let agent = gpu_agent("near", Setup::Pools);
-        let mut nixl = nixl::python(&[("UCX_MODULES", "^ib")]);
+        let mut nixl = nixl::python_with_gpu();
         nixl::start(&mut nixl, false);
         let on_gpu = nixl.call(json!(["allocate_gpu", 3 * MIB, 0])).as_u64().unwrap() as usize;
         let on_host = nixl.register(3 * MIB);
@@ -147,5 +147,30 @@ fn the_kernel_reaches_the_memory_of_an_unmodified_nixl() {
                 nixl.assert_holds(addr, &there);
             }
         }
+    });
+}
+
+#[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_22)), ignore = "needs UCX 1.22 with its CUDA module")]
+fn memory_that_takes_the_place_of_a_peers_freed_memory_is_mapped() {
+    cuda_sim::with_simulator(|| {
+        let _deadline = ucx_test_support::deadline(120);
+        let (agent, mut nixl) = (gpu_agent("near", Setup::Pools), nixl::python_with_gpu());
+        nixl::start(&mut nixl, false);
+        let (local, mut addresses) = (gpu_pool(&agent, 0, vec![0; 2 * MIB]), Vec::new());
+        for len in [2 * MIB, MIB] {
+            let addr = nixl.call(json!(["allocate_gpu", len, 0])).as_u64().unwrap() as usize;
+            // NIXL's metadata does not say that the first region is gone.
+            agent.load_remote_md(&nixl.metadata()).unwrap();
+            let [ours, theirs] = [local.addr(), addr]
+                .map(|at| XferDescList::from_descs(MemType::Vram, blocks(at, [(0, len)])));
+            local.write(0, &vec![0; len]).unwrap();
+            let read = agent.create_xfer_req(XferOp::Read, &ours, &theirs, "nixl").unwrap();
+            assert_eq!(run(&agent, &read).unwrap().path(), XferPath::Kernel);
+            assert!(local.read_vec(0, len).unwrap() == counting(len));
+            nixl.call(json!(["free_gpu", addr]));
+            addresses.push(addr);
+        }
+        assert_eq!(addresses[0], addresses[1]);
     });
 }

@@ -175,6 +175,14 @@ CUresult cuCtxGetDevice(int *device)
     return SUCCESS;
 }
 
+CUresult cuCtxGetFlags(unsigned *flags)
+{
+    ENTER();
+    NEED_CONTEXT();
+    *flags = 0;
+    return SUCCESS;
+}
+
 CUresult cuCtxGetId(Context *context, unsigned long long *id)
 {
     ENTER();
@@ -193,6 +201,7 @@ CUresult cuGetErrorString(CUresult result, const char **text)
     case NO_DEVICE: *text = "no CUDA-capable device is detected"; break;
     case INVALID_DEVICE: *text = "invalid device ordinal"; break;
     case INVALID_CONTEXT: *text = "invalid device context"; break;
+    case ALREADY_MAPPED: *text = "resource already mapped"; break;
     case NO_BINARY_FOR_GPU: *text = "the simulated driver cannot run GPU code"; break;
     case PEER_ACCESS_UNSUPPORTED: *text = "peer access is not supported"; break;
     case NOT_FOUND: *text = "named symbol not found"; break;

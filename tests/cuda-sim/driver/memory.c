@@ -24,6 +24,8 @@ typedef struct Allocation {
     unsigned long long id;
     ino_t inode;
     unsigned opened; /* How often an imported allocation is open */
+    pid_t owner; /* Whose an imported allocation is, and its address there */
+    CUdeviceptr owners_base;
 } Allocation;
 
 /* A CUipcMemHandle. The inode tells the allocation from a later one with the same descriptor. */
@@ -32,6 +34,8 @@ typedef union {
         pid_t pid;
         int fd;
         ino_t inode;
+        CUdeviceptr base;
+        size_t length;
     };
     char size[64];
 } IpcHandle;
@@ -42,6 +46,8 @@ enum { HANDLE_BYTES = 2 << 20 };
 static Allocation *allocations;
 static unsigned long long last_id;
 static bool peer_access_denied;
+/* As the real driver does, the next allocation takes this address again if it fits there. */
+static CUdeviceptr last_freed;
 
 static Allocation *find(CUdeviceptr address)
 {
@@ -51,9 +57,9 @@ static Allocation *find(CUdeviceptr address)
 }
 
 /* A system call, because UCX hooks libc's mmap and takes its own locks there. */
-static void *map(size_t size, int protection, int flags, int fd)
+static void *map(CUdeviceptr hint, size_t size, int protection, int fd)
 {
-    void *address = (void *)syscall(SYS_mmap, NULL, size, protection, flags, fd, 0);
+    void *address = (void *)syscall(SYS_mmap, hint, size, protection, MAP_SHARED, fd, 0);
     if (address == MAP_FAILED) sim_fault("the host has no address space left", 0);
     return address;
 }
@@ -63,10 +69,11 @@ static Allocation *add(int fd, size_t size, Origin origin)
     struct stat file;
     fstat(fd, &file);
     Allocation *allocation = malloc(sizeof *allocation);
+    CUdeviceptr base = (CUdeviceptr)map(last_freed, size, PROT_NONE, fd);
     *allocation = (Allocation){
         .next = allocations,
-        .base = (CUdeviceptr)map(size, PROT_NONE, MAP_SHARED, fd),
-        .bytes = map(size, PROT_READ | PROT_WRITE, MAP_SHARED, fd),
+        .base = base,
+        .bytes = map(0, size, PROT_READ | PROT_WRITE, fd),
         .size = size,
         .fd = fd,
         .origin = origin,
@@ -106,6 +113,7 @@ static CUresult release(CUdeviceptr address, bool imported)
     if (sim_finish_copies(address, allocation->size) && allocation->origin == POOLED)
         sim_fault("pool memory was freed during a copy on another stream", address);
     *link = allocation->next;
+    last_freed = address;
     syscall(SYS_munmap, allocation->base, allocation->size);
     syscall(SYS_munmap, allocation->bytes, allocation->size);
     close(allocation->fd);
@@ -277,6 +285,8 @@ CUresult cuIpcGetMemHandle(IpcHandle *handle, CUdeviceptr address)
     handle->pid = getpid();
     handle->fd = allocation->fd;
     handle->inode = allocation->inode;
+    handle->base = allocation->base;
+    handle->length = allocation->size;
     return SUCCESS;
 }
 
@@ -299,8 +309,15 @@ CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, IpcHandle handle, unsigned 
     NEED_CONTEXT();
     if (handle.pid == getpid()) return INVALID_CONTEXT;
     if (peer_access_denied) return PEER_ACCESS_UNSUPPORTED;
+    /* Memory that its owner has freed must be closed before whatever took its place is opened. */
+    for (Allocation *each = allocations; each; each = each->next)
+        if (each->owner == handle.pid && each->inode != handle.inode &&
+            each->owners_base < handle.base + handle.length && handle.base < each->owners_base + each->size)
+            return ALREADY_MAPPED;
     Allocation *allocation = import(handle);
     if (!allocation) return INVALID_VALUE;
+    allocation->owner = handle.pid;
+    allocation->owners_base = handle.base;
     allocation->opened++;
     *address = allocation->base;
     return SUCCESS;
@@ -318,11 +335,13 @@ void cuda_sim_deny_peer_access(void)
     peer_access_denied = true;
 }
 
+/* Through a call that UCX hooks, as it hooks the real cuMemMap. Else it may take this for host memory. */
 CUdeviceptr cuda_sim_allocate_virtual(void)
 {
+    CUdeviceptr address;
+    if (cuMemAlloc_v2(&address, 3 * HANDLE_BYTES) != SUCCESS) return 0;
     ENTER();
-    CUdeviceptr address = 0;
-    allocate(&address, 3 * HANDLE_BYTES, VIRTUAL);
+    find(address)->origin = VIRTUAL;
     return address;
 }
 

@@ -128,6 +128,14 @@ CUresult cuStreamQuery(Stream *stream)
     return resolve(stream)->first ? NOT_READY : SUCCESS;
 }
 
+/* Nothing is ever captured. */
+CUresult cuStreamIsCapturing(Stream *stream, int *status)
+{
+    ENTER();
+    *status = 0;
+    return SUCCESS;
+}
+
 /* Its queue still runs, as on a real device. */
 CUresult cuStreamDestroy_v2(Stream *stream) { return SUCCESS; }
 

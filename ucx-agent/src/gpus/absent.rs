@@ -45,6 +45,13 @@ impl Gpus {
         Err(Fallback::NoCuda)
     }
 
+    pub fn make_way<'a>(
+        &self,
+        _: impl Iterator<Item = (&'a Descriptor, &'a Spans)>,
+        _: &[&Descriptor],
+    ) {
+    }
+
     pub async fn allocate_pinned(&self, _: usize) -> Option<Span> {
         None
     }

@@ -127,10 +127,11 @@ impl Gpus {
         let known = |spans: &[(usize, Result<Span, Fallback>)]| {
             spans.iter().find(|(known, _)| *known == gpu).map(|(_, span)| span.clone())
         };
+        // The region can be another agent's, so its span does not show that this one has a copier.
+        let copier = self.copier(gpu).await?;
         if let Some(span) = known(&spans.0.lock()) {
             return span;
         }
-        let copier = self.copier(gpu).await?;
         let (pending, fallback) = match memory {
             Reachable::Gpu(region) => (copier.reach(region), Fallback::Unmappable),
             Reachable::Pool(pool) => {
@@ -151,6 +152,23 @@ impl Gpus {
             spans.push((gpu, span.clone()));
             span
         })
+    }
+
+    /// Unmaps those of a peer's `known` regions whose memory has made way for the `new` ones, and waits
+    /// for all unmapping so far. Else the new memory could not be mapped, and UCX would abort on it.
+    pub fn make_way<'a>(
+        &self,
+        known: impl Iterator<Item = (&'a Descriptor, &'a Spans)>,
+        new: &[&Descriptor],
+    ) {
+        for (old, spans) in known {
+            let mut spans = spans.0.lock();
+            if !spans.is_empty() && new.iter().any(|new| for_agent::displace_each_other(old, new)) {
+                spans.clear();
+            }
+        }
+        let copiers = Vec::from_iter(self.0.copiers.lock().values().flatten().cloned());
+        copiers.iter().for_each(for_agent::finish_unmapping);
     }
 
     /// Pinned host memory for all GPUs, if the agent uses any and the driver has some.

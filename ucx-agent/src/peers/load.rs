@@ -103,6 +103,7 @@ impl Peers {
         let added = attach_new(&peer, &offers, &summary)?;
         peer.serves_bulk.fetch_or(summary.serves_bulk, Ordering::Relaxed);
 
+        self.make_way(&peer, &added);
         let mut known = peer.regions.lock();
         let is_gone = |extent: &Extent, region: &RemoteRegion| match region.id {
             _ if added.contains_key(extent) => true,
@@ -127,6 +128,17 @@ impl Peers {
             self.admit(&peer);
         }
         Ok(peer)
+    }
+
+    /// See [`Gpus::make_way`](crate::gpus::Gpus::make_way). An agent in this process is never mapped.
+    fn make_way(&self, peer: &Peer, added: &ByExtent<Arc<RemoteRegion>>) {
+        let on_gpus = added.values().filter(|new| !new.is_on_host());
+        let new = Vec::from_iter(on_gpus.map(|new| new.region.descriptor()));
+        if !new.is_empty() && peer.in_this_process.is_none() {
+            let known = Vec::from_iter(peer.regions.lock().by_extent.values().cloned());
+            let known = known.iter().map(|old| (old.region.descriptor(), &old.spans));
+            self.own.gpus.make_way(known, &new);
+        }
     }
 }
 

@@ -82,15 +82,19 @@ pub(crate) fn read_only(region: impl std::fmt::Display) -> Error {
 
 /// The work that is queued for the GPU pools among `regions`, which no path knows of.
 #[cfg(feature = "cuda")]
-pub(crate) fn queued_work(regions: &[Arc<LocalRegion>]) -> Result<Vec<QueuedWork>> {
-    Ok(QueuedWork::of(regions.iter().filter_map(|local| match &local.region {
+pub(crate) fn queued_work<'a>(
+    regions: impl Iterator<Item = &'a Arc<LocalRegion>>,
+) -> Result<Vec<QueuedWork>> {
+    Ok(QueuedWork::of(regions.filter_map(|local| match &local.region {
         Exposed::Gpu(pool) => Some(pool),
         Exposed::Plain(_) => None,
     }))?)
 }
 
 #[cfg(not(feature = "cuda"))]
-pub(crate) fn queued_work(_: &[Arc<LocalRegion>]) -> Result<Vec<QueuedWork>> {
+pub(crate) fn queued_work<'a>(
+    _: impl Iterator<Item = &'a Arc<LocalRegion>>,
+) -> Result<Vec<QueuedWork>> {
     Ok(Vec::new())
 }
 

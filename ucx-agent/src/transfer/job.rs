@@ -1,6 +1,7 @@
 //! One posting of a request, whatever its path: its deadline, its cancelling and its end.
 
 use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
@@ -167,6 +168,11 @@ impl Job {
         !self.remote_at_home.is_empty()
     }
 
+    /// The job's regions that are this process's, at either end.
+    pub fn own_regions(&self) -> impl Iterator<Item = &Arc<LocalRegion>> {
+        self.local.iter().chain(&self.remote_at_home)
+    }
+
     /// The remote region of that index in the plan.
     pub fn there(&self, index: usize) -> Memory<'_> {
         self.remote_at_home.get(index).map_or(Memory::Peers(&self.remote[index]), Memory::Own)
@@ -243,6 +249,11 @@ impl Job {
         self.progress.quietly(|progress| progress.is_open())
     }
 
+    /// Ends once the transfer has failed, by a cancel or its deadline too.
+    pub async fn given_up(&self) {
+        self.progress.until(|progress| (!progress.is_open()).then_some(())).await
+    }
+
     pub fn fail(&self, error: Error) {
         self.progress.update(|progress| progress.fail(error));
     }
@@ -288,11 +299,13 @@ impl Drop for Job {
             }
             Ok(XferTelemetry { total_duration: self.started.elapsed(), ..telemetry })
         });
-        drop((
+        let held = (
             mem::take(&mut self.local),
             mem::take(&mut self.remote),
             mem::take(&mut self.remote_at_home),
-        ));
+        );
+        // This can run the destructor of a user's memory. If that panics, waiters must still wake.
+        _ = catch_unwind(AssertUnwindSafe(|| drop(held)));
         self.progress.update(|progress| progress.end(outcome, settled));
     }
 }

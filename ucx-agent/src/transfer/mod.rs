@@ -69,7 +69,7 @@ impl Transfers {
 
     pub fn post(self: &Arc<Self>, request: &XferRequest) -> Result<Transfer> {
         let job = Arc::new(Job::new(self, request)?);
-        let queued = queued_work(&job.local)?;
+        let queued = queued_work(job.own_regions())?;
         let path = job.choose_path(&self.settings);
         let transfer =
             Transfer::new(request, self.worker_for(path), &self.copiers, job.progress.clone());

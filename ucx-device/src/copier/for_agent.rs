@@ -3,16 +3,16 @@
 use std::num::NonZeroU32;
 use std::{ptr, thread};
 
-use cudarc::driver::sys::{self as cuda, CUevent_flags, CUresult};
-use cudarc::driver::{CudaEvent, DeviceSlice, DriverError, result};
+use cudarc::driver::sys as cuda;
+use cudarc::driver::{DriverError, result};
 use ucx::{Descriptor, Error, ErrorKind, Region, Result};
 
 use super::pin::PinnedBytes;
+pub use super::queued::QueuedWork;
 use super::{Copier, Pending, Span};
 use crate::driver::{self, Place, failed};
 use crate::gpu::Gpu;
 use crate::ipc::key::allocations_holding;
-use crate::region::GpuRegion;
 
 /// A copier for the GPU of that number. The caller's current CUDA context stays as it is.
 pub fn open(ordinal: usize, multiprocessors: Option<NonZeroU32>) -> Result<Copier> {
@@ -58,6 +58,27 @@ pub fn gpu_to_reach(descriptor: &Descriptor) -> Result<usize> {
     }
 }
 
+/// Whether two regions of one peer lie in different allocations at overlapping addresses, so that the
+/// peer has freed one. The driver refuses to map the other while that one is mapped.
+pub fn displace_each_other(one: &Descriptor, other: &Descriptor) -> bool {
+    let allocations = |it: &Descriptor| {
+        let found = allocations_holding(it.raw_key(), it.address(), it.len() as u64);
+        Vec::from_iter(found.map(|shared| (it.address() - shared.offset, shared)))
+    };
+    let others = allocations(other);
+    allocations(one).iter().any(|(start, one)| {
+        others.iter().any(|(other_start, other)| {
+            let overlap = *start < other_start + other.size && *other_start < start + one.size;
+            overlap && one.handle != other.handle
+        })
+    })
+}
+
+/// Blocks until `copier` has unmapped the spans that were dropped before this call.
+pub fn finish_unmapping(copier: &Copier) {
+    _ = copier.setup.run(|| Ok(())).wait();
+}
+
 /// Whether `region` goes on past the allocation that it begins in, as virtual memory can.
 pub fn has_several_allocations(copier: &Copier, region: &Region) -> Result<bool> {
     let (start, len) = (region.as_ptr().addr() as u64, region.len() as u64);
@@ -87,41 +108,4 @@ pub fn allocate_pinned(copier: &Copier, len: usize) -> Pending<Span> {
 /// Where the host finds a span from [`allocate_pinned`].
 pub fn host_pointer(pinned: &Span) -> *mut u8 {
     ptr::with_exposed_provenance_mut(pinned.address_of(0, 0, "").unwrap_or_default() as usize)
-}
-
-/// The end of the work that was queued on a region's stream at some moment.
-#[derive(Debug)]
-pub struct QueuedWork(CudaEvent);
-
-impl QueuedWork {
-    /// What is queued for any of `regions` now. It does not wait.
-    pub fn of<'a>(regions: impl Iterator<Item = &'a GpuRegion>) -> Result<Vec<QueuedWork>> {
-        let (mut seen, mut queued) = (Vec::new(), Vec::new());
-        for stream in regions.map(DeviceSlice::stream) {
-            if seen.contains(&stream) {
-                continue;
-            }
-            seen.push(stream);
-            driver::bind(stream.context())?;
-            // SAFETY: the stream is alive, and its context is current.
-            if !has_ended(unsafe { cuda::cuStreamQuery(stream.cu_stream()) })? {
-                let event = stream.record_event(Some(CUevent_flags::CU_EVENT_DISABLE_TIMING));
-                queued.push(QueuedWork(event.map_err(failed("marking a CUDA stream"))?));
-            }
-        }
-        Ok(queued)
-    }
-
-    /// Whether the GPU has done the work.
-    pub fn has_ended(&self) -> Result<bool> {
-        // SAFETY: the event is alive.
-        has_ended(unsafe { cuda::cuEventQuery(self.0.cu_event()) })
-    }
-}
-
-fn has_ended(status: CUresult) -> Result<bool> {
-    match status {
-        CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-        _ => status.result().map(|()| true).map_err(failed("waiting for a CUDA stream")),
-    }
 }

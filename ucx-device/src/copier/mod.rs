@@ -8,6 +8,7 @@ mod batch;
 mod engine;
 pub mod for_agent;
 mod pin;
+mod queued;
 mod span;
 mod thread;
 

@@ -80,7 +80,7 @@ impl Copier {
     /// Reaches a region of this process that is in GPU memory: this GPU's, or that of one to which
     /// it has peer access.
     pub fn reach(&self, region: &Region) -> Pending<Span> {
-        let (gpu, region) = (self.gpu.clone(), region.clone());
+        let (gpu, region) = (self.gpu.clone(), self.setup.adopt(region.clone()));
         self.setup.run(move || {
             let (start, len) = (region.as_ptr().addr() as u64, region.len());
             // Virtual memory can be many allocations side by side, with gaps.

@@ -1,12 +1,12 @@
 //! A thread that makes driver calls for others, with its GPU's context current.
 
 use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::mpsc;
 use std::task::{Context, Poll};
 use std::{fmt, thread};
 
-use cudarc::driver::sys as cuda;
 use futures_channel::oneshot;
 use ucx::{Error, ErrorKind, Result};
 
@@ -17,26 +17,24 @@ type Errand = Box<dyn FnOnce() + Send>;
 
 /// Runs errands in order, and ends when the last clone is gone and all are done.
 #[derive(Clone)]
-pub(super) struct Thread(mpsc::Sender<Errand>);
+pub(super) struct Thread {
+    errands: mpsc::Sender<Errand>,
+    gpu: Gpu,
+}
 
 impl Thread {
     pub(super) fn start(name: &str, gpu: &Gpu) -> Result<Thread> {
         let (sender, errands) = mpsc::channel::<Errand>();
-        let serve = move || errands.into_iter().for_each(|errand| errand());
+        // An errand can run a user's destructor. The panic hook reports its panic, and the rest go on.
+        let serve =
+            move || errands.into_iter().for_each(|it| _ = catch_unwind(AssertUnwindSafe(it)));
         thread::Builder::new().name(name.into()).spawn(serve).map_err(|error| {
             Error::new(ErrorKind::Exhausted, format!("starting a thread for the GPU: {error}"))
         })?;
-        let (thread, gpu) = (Thread(sender), gpu.clone());
-        let enter = move || {
-            gpu.bind()?;
-            // Otherwise our calls would spoil a graph that another thread is capturing.
-            let mut mode = cuda::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-            // SAFETY: this swaps the local with a setting of this thread's.
-            unsafe { cuda::cuThreadExchangeStreamCaptureMode(&mut mode) }
-                .result()
-                .map_err(driver::failed("setting a thread's capture mode"))
-        };
-        thread.run(enter).wait().map(|()| thread)
+        let (thread, gpu) = (Thread { errands: sender, gpu: gpu.clone() }, gpu.clone());
+        let enter =
+            move || gpu.bind().and_then(|()| driver::exchange_capture_mode(driver::RELAXED));
+        thread.run(enter).wait().map(|_| thread)
     }
 
     /// Queues `errand`. All that it holds is dropped before its result can be seen.
@@ -45,8 +43,8 @@ impl Thread {
         errand: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Pending<T> {
         let (sender, result) = oneshot::channel();
-        // If the thread has died, the dropped sender says so.
-        _ = self.0.send(Box::new(move || {
+        // If the errand is not run to its end, the dropped sender says so.
+        _ = self.errands.send(Box::new(move || {
             if !sender.is_canceled() {
                 _ = sender.send(errand());
             }
@@ -76,8 +74,12 @@ impl<T: Send> Deref for DroppedOn<T> {
 
 impl<T: Send> Drop for DroppedOn<T> {
     fn drop(&mut self) {
-        let value = self.value.take();
-        _ = self.thread.0.send(Box::new(move || drop(value)));
+        let (value, gpu) = (self.value.take(), self.thread.gpu.clone());
+        _ = self.thread.errands.send(Box::new(move || {
+            _ = catch_unwind(AssertUnwindSafe(|| drop(value)));
+            // Freeing another GPU's memory leaves that GPU current.
+            _ = gpu.bind();
+        }));
     }
 }
 
@@ -100,15 +102,15 @@ impl<T> Pending<T> {
     }
 }
 
-fn thread_died<T>(_: oneshot::Canceled) -> Result<T> {
-    Err(Error::new(ErrorKind::Other, "the copier's thread has panicked: make a new copier"))
+fn not_run<T>(_: oneshot::Canceled) -> Result<T> {
+    Err(Error::new(ErrorKind::Other, "the copier's work has panicked"))
 }
 
 impl<T> Future for Pending<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        Pin::new(&mut self.0).poll(cx).map(|received| received.unwrap_or_else(thread_died))
+        Pin::new(&mut self.0).poll(cx).map(|received| received.unwrap_or_else(not_run))
     }
 }
 

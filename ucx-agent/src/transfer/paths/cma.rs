@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use crate::error::{Error, ErrorKind};
 use crate::fallback::Fallback;
 use crate::peers::{Crossing, Process};
+use crate::sync::race;
 use crate::transfer::job::{Job, Moved, Stop};
 use crate::transfer::plan::Segment;
 
@@ -19,7 +20,14 @@ pub(in crate::transfer) fn is_confirmed(job: &Job) -> bool {
 /// Waits for the peer's first answer, which shows that its pid is its own: see [`Process`].
 pub(in crate::transfer) async fn confirm(job: &Job) -> Moved {
     if !is_confirmed(job) {
-        job.peer.stock.flush().await.map_err(|error| job.peer.explain(error))?;
+        let answered =
+            async { Ok(job.peer.stock.flush().await.map_err(|it| job.peer.explain(it))?) };
+        // Nothing has been copied yet, so a stopped peer need not keep a failed job from settling.
+        let given_up = async {
+            job.given_up().await;
+            Err(Stop::Declined(Fallback::CmaDenied))
+        };
+        race(answered, given_up).await?;
         process(job)?.is_confirmed.store(true, Ordering::Release);
     }
     Ok(())

@@ -102,12 +102,14 @@ impl Packing {
         if listed.bulk_requests.same_receiver(&new.bulk_requests) {
             let (packing, address) = (self.clone(), address.to_vec());
             self.workers.tasks.spawn(&self.workers.native, async move {
-                // Forgetting the initiator ends its queue, and so the serving.
-                let forget_when_closed = async {
+                let stop_when_closed = async {
                     endpoint.closed().await;
-                    let _ended = packing.initiators.lock().remove(&address);
+                    new.bulk_requests.close_channel();
                 };
-                join(bulk::serve(&packing, &endpoint, queued), forget_when_closed).await;
+                join(bulk::serve(&packing, &endpoint, queued), stop_when_closed).await;
+                // Only now may a new connection answer. The initiator takes an answer to mean that
+                // its earlier requests are over, and a write of these could still have been landing.
+                let _ended = packing.initiators.lock().remove(&address);
             });
         }
         Ok(listed)
