@@ -8,7 +8,7 @@ use ucx::{Context, ContextBuilder};
 use ucx_agent::wire::{Metadata, UCX_BACKEND};
 use ucx_agent::{
     Agent, AgentConfig, ErrorKind, Event, MemType, RegistrationHandle, XferDescList,
-    XferDescriptor, XferOp, XferRequest, XferTelemetry,
+    XferDescriptor, XferOp, XferPath, XferRequest, XferTelemetry,
 };
 
 pub const MIB: usize = 1 << 20;
@@ -16,6 +16,8 @@ pub const MIB: usize = 1 << 20;
 pub const PATIENCE: Duration = Duration::from_secs(20);
 /// How long a test waits for what must not happen.
 pub const MOMENT: Duration = Duration::from_millis(150);
+/// How [`Setup::Heap`] moves its blocks. UCX 1.13 uses no CMA where it detects a peer's failure.
+pub const HEAP_PATH: XferPath = if cfg!(ucx_1_14) { XferPath::Cma } else { XferPath::Packed };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Setup {

@@ -38,7 +38,7 @@ fn it_verifies_its_blocks_in_pools_and_in_its_own_memory() {
     let _deadline = deadline(120);
     assert_verifies(&mut example("kv_cache"), XferPath::Direct);
     assert_verifies(example("kv_cache").env("UCX_TLS", "tcp"), XferPath::Packed);
-    assert_verifies(example("kv_cache").arg("--owned"), XferPath::Cma);
+    assert_verifies(example("kv_cache").arg("--owned"), HEAP_PATH);
 }
 
 #[test]

@@ -86,8 +86,8 @@ fn random_lists_match_the_model_on_any_number_of_threads() {
     }
     let _deadline = deadline(120);
     for (setup, path, threads) in [
-        (Setup::Heap, XferPath::Cma, 0),
-        (Setup::Heap, XferPath::Cma, 5),
+        (Setup::Heap, HEAP_PATH, 0),
+        (Setup::Heap, HEAP_PATH, 5),
         (Setup::Pools, XferPath::Direct, 3),
     ] {
         let agent = Agent::new_configured("near", &setup.config().copy_threads(threads)).unwrap();
@@ -116,7 +116,12 @@ fn random_lists_match_the_model_on_any_number_of_threads() {
             // A caller that blocks helps to copy, and one that awaits does not.
             let telemetry = if rng.bool() { transfer.wait() } else { block_on(transfer) }.unwrap();
             assert_eq!(telemetry.path(), path);
-            assert_eq!(telemetry.fallback(), (path == XferPath::Cma).then_some(Fallback::NotAPool));
+            let fallback = match path {
+                XferPath::Direct => None,
+                XferPath::Cma => Some(Fallback::NotAPool),
+                _ => Some(Fallback::NoLocalTransport),
+            };
+            assert_eq!(telemetry.fallback(), fallback);
             apply(op, &pairs, &mut here, &mut there);
             assert!(contents(&local) == here, "{setup:?}, seed {seed}");
             far.assert_holds(addr, &there);
@@ -147,6 +152,7 @@ fn copiers_start_with_the_first_large_copy_sleep_and_end_with_the_agent() {
 }
 
 #[test]
+#[cfg_attr(not(ucx_1_14), ignore = "UCX 1.13 uses no CMA where it detects a peer's failure")]
 fn cma_tells_memory_that_is_gone_from_a_process_that_is() {
     if serve() {
         return;
@@ -210,6 +216,7 @@ fn assert_takes(
 }
 
 #[test]
+#[cfg_attr(not(ucx_1_14), ignore = "UCX 1.13 uses no CMA where it detects a peer's failure")]
 fn forbidden_system_calls_lead_to_another_path() {
     isolated(&[], || {
         let _deadline = deadline(60);
@@ -219,6 +226,7 @@ fn forbidden_system_calls_lead_to_another_path() {
 }
 
 #[test]
+#[cfg_attr(not(ucx_1_14), ignore = "UCX 1.13 uses no CMA where it detects a peer's failure")]
 fn a_process_that_cannot_be_watched_is_left_to_ucx() {
     isolated(&[], || {
         let _deadline = deadline(60);
@@ -271,6 +279,7 @@ fn a_copy_onto_its_own_source_is_refused_at_every_size() {
 }
 
 #[test]
+#[cfg_attr(not(ucx_1_14), ignore = "UCX 1.13 uses no CMA where it detects a peer's failure")]
 fn a_first_transfer_with_a_stopped_peer_settles_once_it_is_cancelled() {
     if serve() {
         return;

@@ -67,7 +67,7 @@ fn plain_lists_between_processes() {
                 assert_eq!(telemetry.total_bytes(), pairs.iter().map(|pair| pair.2).sum::<usize>());
                 match setup {
                     Setup::Pools => assert_eq!(telemetry.path(), XferPath::Direct),
-                    Setup::Heap => assert_eq!(telemetry.path(), XferPath::Cma),
+                    Setup::Heap => assert_eq!(telemetry.path(), HEAP_PATH),
                     Setup::Tcp => assert_eq!(telemetry.path(), XferPath::Packed),
                     Setup::StockTcp => assert_eq!(telemetry.path(), XferPath::Rma),
                 }
