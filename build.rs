@@ -1,4 +1,4 @@
-//! Sets the rpath and the version cfgs of the examples, tests and benchmarks.
+//! Sets the rpath and the cfgs of the examples, tests and benchmarks.
 
 use std::env;
 
@@ -8,6 +8,14 @@ fn main() {
     println!("cargo::rustc-check-cfg=cfg(ucx_vendored,{})", ucx("KNOWN_CFGS"));
     for cfg in ucx("CFGS").split_terminator(',') {
         println!("cargo::rustc-cfg={cfg}");
+    }
+    // What the tests cannot have on this host, as `scripts/setup.d/host.sh` finds it.
+    println!("cargo::rerun-if-env-changed=TEST_HOST_LACKS");
+    println!(
+        r#"cargo::rustc-check-cfg=cfg(host_lacks, values("users", "plain_devices", "ipc_limits"))"#
+    );
+    for lack in env::var("TEST_HOST_LACKS").unwrap_or_default().split_whitespace() {
+        println!(r#"cargo::rustc-cfg=host_lacks="{lack}""#);
     }
     match ucx("VENDORED").as_str() {
         "true" => println!("cargo::rustc-cfg=ucx_vendored"),

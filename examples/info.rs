@@ -1,4 +1,4 @@
-//! Prints the UCX in use, where it was loaded from, and its transports and devices.
+//! Prints the UCX in use, where it was loaded from, its transports and devices, and its repairs.
 
 #![forbid(unsafe_code)]
 
@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use ucx::{Context, Transport, Version};
 
-/// Prints the UCX in use, where it was loaded from, and its transports and devices.
+/// Prints the UCX in use, where it was loaded from, its transports and devices, and its repairs.
 #[derive(Parser)]
 struct Arguments {}
 
@@ -31,6 +31,10 @@ fn report() -> ucx::Result<()> {
             " (excluded by the settings)"
         };
         println!("{:<12} {}{note}", transport.name(), transport.device());
+    }
+    println!("\n{:<22} state", "workaround");
+    for workaround in ucx::workarounds::all() {
+        println!("{:<22} {}", workaround.name(), workaround.state());
     }
     Ok(())
 }

@@ -72,18 +72,21 @@ use_ucx() {
     export TEST_UCX_VERSION CARGO_FLAGS
 }
 
-# need_released_peer: after `use_ucx`, builds the agent tests' peer against the first release, and sets
-# TEST_RELEASED_PEER. It needs the repository's history.
-need_released_peer() {
+# need_released_peers: after `use_ucx`, builds the programs that tests run against the first release,
+# and sets TEST_RELEASED_PEERS to their folder. It needs the repository's history.
+need_released_peers() {
     local commit=17a6494 dir=$TOOLS/release
     if [[ $(cat "$dir/.installed" 2>/dev/null) != "$commit" ]]; then
-        rm -rf "$dir" && mkdir -p "$dir/ucx-agent/examples" &&
+        rm -rf "$dir" && mkdir -p "$dir" &&
             git archive "$commit" | tar -x -C "$dir" && echo "$commit" >"$dir/.installed" || return
     fi
-    cmp -s tests/agent/released/peer.rs "$dir/ucx-agent/examples/peer.rs" ||
-        cp tests/agent/released/peer.rs "$dir/ucx-agent/examples/peer.rs" || return
-    (cd "$dir" && cargo build --locked --quiet --target-dir target -p ucx-agent --example peer) &&
-        export TEST_RELEASED_PEER=$dir/target/debug/examples/peer
+    # A copy that is the same already keeps its date, so that Cargo builds nothing again.
+    install -CD tests/agent/released/peer.rs "$dir/ucx-agent/examples/agent_peer.rs" &&
+        install -CD tests/deployed/released/peer.rs "$dir/tests/support/examples/core_peer/main.rs" &&
+        install -C tests/deployed/common.rs "$dir/tests/support/examples/core_peer" &&
+        (cd "$dir" && cargo build --locked --quiet --target-dir target -p ucx-agent -p ucx-test-support \
+            --example agent_peer --example core_peer) &&
+        export TEST_RELEASED_PEERS=$dir/target/debug/examples
 }
 
 # test_program NAME: builds one of the root package's tests after `use_ucx`, and prints its path.

@@ -9,6 +9,10 @@ struct Readme;
 struct Guide;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/configuration.md")]
+struct Configuration;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/gpu.md")]
 struct Gpu;
 

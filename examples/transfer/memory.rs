@@ -1,7 +1,7 @@
 //! Writes into the memory of a peer process, with put and flush.
 
 use std::io::{self, Read, Write};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use ucx::{Address, Context, Descriptor, Endpoint, Version, Worker};
@@ -20,7 +20,7 @@ pub fn initiator() -> Result {
     let worker = worker()?;
     let mut command = Command::new(std::env::current_exe()?);
     let mut child = command.arg("target").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
-    let result = invite(&worker, child.stdin.take().ok_or("no pipe")?).and_then(write_and_check);
+    let result = invite(&worker, &mut child).and_then(write_and_check);
     if result.is_err() {
         child.kill()?;
     }
@@ -29,10 +29,19 @@ pub fn initiator() -> Result {
 }
 
 /// Gives the peer our address through the pipe. It answers with its own, through UCX.
-fn invite(worker: &Worker, mut pipe: impl Write) -> Result<Endpoint> {
-    pipe.write_all(&worker.address()?.to_bytes())?;
-    drop(pipe);
-    let address = worker.tag_recv_vec(ADDRESS).wait_timeout(PATIENCE)??;
+fn invite(worker: &Worker, peer: &mut Child) -> Result<Endpoint> {
+    peer.stdin.take().ok_or("no pipe")?.write_all(&worker.address()?.to_bytes())?;
+    let mut answer = worker.tag_recv_vec(ADDRESS);
+    // There is no endpoint yet that would tell of the peer's end.
+    let address = loop {
+        match answer.wait_timeout(Duration::from_millis(100)) {
+            Ok(received) => break received?,
+            Err(timed_out) => answer = timed_out.into_request(),
+        }
+        if let Some(status) = peer.try_wait()? {
+            return Err(format!("the peer process ended with {status}").into());
+        }
+    };
     Ok(worker.connect_worker(&Address::from_bytes(&address.buffer)?)?)
 }
 

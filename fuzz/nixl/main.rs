@@ -10,7 +10,9 @@ mod ipc_key;
 #[allow(dead_code)]
 mod timeout;
 
-use ucx_agent::wire::{self, AgentExtension, Frame, Metadata, RegionExtension, Summary, bulk, packed};
+use ucx_agent::wire::{
+    self, AgentExtension, Frame, Metadata, RegionExtension, Summary, bulk, packed,
+};
 use ucx_agent::{self as error, self as limits, RegDescList, XferDescList};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -51,11 +53,14 @@ fn connection_info(bytes: &[u8]) {
 
 fn region_info(bytes: &[u8]) {
     if let Ok(mem_type) = wire::check_key(bytes) {
-        let mended = wire::without_empty_domains(bytes).unwrap();
+        let mended = wire::key_for_nixl(bytes, None).unwrap();
         assert_eq!(wire::check_key(&mended).unwrap(), mem_type);
         assert!(ipc_key::ipc_handles(&mended).eq(ipc_key::ipc_handles(bytes)));
-        let twice = wire::without_empty_domains(&mended).unwrap();
-        assert_eq!(twice, [&mended[..], &wire::KEY_PADDING].concat());
+        assert_eq!(wire::key_for_nixl(&mended, None).unwrap(), mended);
+        assert_eq!(
+            wire::check_key(&wire::key_for_nixl(bytes, Some(0)).unwrap()).unwrap(),
+            mem_type
+        );
     }
     assert!(ipc_key::ipc_handles(bytes).all(|handle| contains(bytes, &handle)));
     for shared in ipc_key::allocations_holding(bytes, 1 << 40, 8) {

@@ -196,7 +196,7 @@ fn truncated_ucx_bytes_are_refused() {
     let key = [&3u64.to_le_bytes()[..], &[0, 0, 2, 9, 9]].concat();
     wire::check_key(&key).unwrap();
     let mended = [&2u64.to_le_bytes()[..], &[0, 2, 9, 9], &wire::KEY_PADDING].concat();
-    assert_eq!(wire::without_empty_domains(&key).unwrap(), mended);
+    assert_eq!(wire::key_for_nixl(&key, None).unwrap(), mended);
     for cut in 0..key.len() {
         assert_fails(wire::check_key(&key[..cut]), ErrorKind::InvalidData, "truncated");
     }

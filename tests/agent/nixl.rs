@@ -19,6 +19,8 @@ use crate::remote::{Remote, hex, unhex};
 use crate::transfers::{apply, scattered};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// As [`HEAP_PATH`], with a peer that cannot pack blocks.
+const SAME_HOST_PATH: XferPath = if cfg!(ucx_1_14) { XferPath::Cma } else { XferPath::Rma };
 
 /// Runs `test` in a new network namespace that has only loopback, since NIXL's listener binds
 /// every interface.
@@ -54,7 +56,12 @@ fn wheels() -> String {
 }
 
 pub fn python(variables: &[(&str, &str)]) -> Remote {
-    let mut command = Command::new("python3");
+    python_under(&["env"], variables)
+}
+
+fn python_under(launcher: &[&str], variables: &[(&str, &str)]) -> Remote {
+    let mut command = Command::new(launcher[0]);
+    command.args(&launcher[1..]).arg("python3");
     command.arg(format!("{ROOT}/tests/agent/nixl_peer.py")).env("PYTHONPATH", wheels());
     // Without a GPU, NIXL crashes at exit if these modules are loaded.
     command.env("UCX_MODULES", "^ib,cuda").env("NIXL_LOG_LEVEL", "WARN").env_remove("UCX_DIR");
@@ -104,12 +111,14 @@ struct Both<'a> {
     addr: usize,
     there: Vec<u8>,
     seed: u64,
+    path: XferPath,
 }
 
 impl<'a> Both<'a> {
     fn new(agent: &'a Agent, setup: Setup, nixl: &'a mut Remote) -> Both<'a> {
         let (local, addr) = (setup.memory(agent, vec![0; 3 * MIB]), nixl.register(3 * MIB));
-        Both { agent, local, nixl, addr, there: counting(3 * MIB), seed: 0 }
+        let path = if env::var("UCX_TLS").is_err() { SAME_HOST_PATH } else { XferPath::Rma };
+        Both { agent, local, nixl, addr, there: counting(3 * MIB), seed: 0, path }
     }
 
     /// Moves scattered blocks each way with notifications, and sends some more of those.
@@ -127,8 +136,7 @@ impl<'a> Both<'a> {
             if we_initiate {
                 let request = agent.create_xfer_req(op, &ours, &theirs, "nixl").unwrap();
                 let telemetry = run(agent, &request.with_notification(b"by us")).unwrap();
-                let has_cma = env::var("UCX_TLS").is_err();
-                assert_eq!(telemetry.path(), if has_cma { XferPath::Cma } else { XferPath::Rma });
+                assert_eq!(telemetry.path(), self.path);
                 self.nixl.assert_notified(agent.name(), b"by us");
             } else {
                 nixl_transfers(self.nixl, reverse, &theirs, &ours, agent.name());
@@ -194,6 +202,45 @@ fn over_tcp() {
 #[test]
 fn without_cma() {
     in_namespace(Some("^cma"), both_ways_in_every_order);
+}
+
+/// Each side initiates with the other's pool or heap, and then NIXL is killed.
+fn work_with(mut nixl: Remote, path: XferPath) {
+    start(&mut nixl, false);
+    let agent = Setup::Pools.agent("rust");
+    let mut both = Both { path, ..Both::new(&agent, Setup::Pools, &mut nixl) };
+    agent.load_remote_md(&both.nixl.metadata()).unwrap();
+    both.nixl.load(&agent.get_local_md());
+    [true, false].into_iter().for_each(|we_initiate| both.exercise(we_initiate));
+    nixl.process.kill();
+    assert_eq!(next_loss(&agent), "nixl");
+}
+
+#[test]
+fn in_another_container_of_the_pod() {
+    let launcher = ["unshare", "--pid", "--mount-proc", "--kill-child"];
+    in_namespace(None, || work_with(python_under(&launcher, &[]), XferPath::Rma));
+}
+
+#[test]
+#[cfg_attr(host_lacks = "users", ignore = "only root can become another user")]
+fn as_another_user() {
+    in_namespace(None, || {
+        let mut nixl = python(&[]);
+        start(&mut nixl, false);
+        nixl.call(json!(["become_another_user"]));
+        work_with(nixl, SAME_HOST_PATH);
+    });
+}
+
+#[test]
+fn metadata_of_a_nixl_in_unified_mode_gets_the_setting_named() {
+    in_namespace(None, || {
+        let mut nixl = python(&[("UCX_UNIFIED_MODE", "y")]);
+        start(&mut nixl, false);
+        let loaded = Setup::Pools.agent("rust").load_remote_md(&nixl.metadata());
+        assert_fails(loaded, ErrorKind::InvalidData, "UCX_UNIFIED_MODE");
+    });
 }
 
 #[test]

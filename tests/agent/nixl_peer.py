@@ -23,6 +23,7 @@ from nixl_cu12 import nixl_agent, nixl_agent_config
 Block = tuple[int, int, int]
 PATIENCE_S = 30.0
 PAUSE_S = 0.0005
+NOBODY = 65534
 
 
 def cuda(function: str, *arguments: Any) -> None:
@@ -52,6 +53,13 @@ class Peer:
         config = nixl_agent_config(progress_thread, listen, port, backends=["UCX"])
         self.agent = nixl_agent(name, config)
         return port
+
+    def become_another_user(self) -> None:
+        """Call it after a first `start`, which loads the files that only this user may read."""
+        self.agent = None
+        os.setgroups([])
+        os.setgid(NOBODY)
+        os.setuid(NOBODY)
 
     def progress(self) -> None:
         if self.agent is not None:

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ucx_agent::wire::{EXTENSION_BACKEND, Metadata, RegionExtension};
 use ucx_agent::{Agent, ErrorKind, MemType, RegistrationHandle, XferDescriptor, XferOp};
 use ucx_test_support::{Usage, deadline, isolated, pattern};
 
@@ -53,7 +54,12 @@ fn a_published_range_can_come_back_under_another_key() {
     let _deadline = deadline(60);
     let [near, far] = ["near", "far"].map(|name| Setup::Pools.agent(name));
     let (local, pool) = (near.allocate(MIB).unwrap(), Setup::Pools.memory(&far, pattern(1, MIB)));
-    let key = || as_nixl_sees(&far.get_local_md()).sections.remove(0).regions.remove(0).metadata;
+    let key = || {
+        let sections = Metadata::decode(&far.get_local_md()).unwrap().sections;
+        let ours = sections.iter().find(|it| it.backend == EXTENSION_BACKEND).unwrap();
+        let record = RegionExtension::decode(&ours.regions[0].metadata).unwrap().unwrap();
+        ucx::Descriptor::from_bytes(record.descriptor).unwrap().raw_key().to_vec()
+    };
     let (range, first_key) = (pool.desc(), key());
     near.load_remote_md(&far.get_local_md()).unwrap();
     // A dropped pool's pages stay with the agent. As plain memory they have another key than as a pool.

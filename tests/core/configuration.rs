@@ -65,14 +65,8 @@ fn made_up_transports_and_devices_name_the_choices() {
     isolated(&[("UCX_TLS", "pigeon")], || {
         assert_error(Context::new(), ErrorKind::Config, &["UCX_TLS=pigeon", "tcp", "posix"])
     });
-    isolated(&[("UCX_TLS", "tcp,smh")], || {
-        assert_error(Context::new(), ErrorKind::Config, &["\"smh\"", "shm"])
-    });
     isolated(&[("UCX_TLS", "tcp"), ("UCX_NET_DEVICES", "eth99")], || {
         assert_error(Context::new(), ErrorKind::Config, &["UCX_NET_DEVICES=eth99"])
-    });
-    isolated(&[("UCX_TLS", "rc,tcp")], || {
-        assert_eq!(Context::new().unwrap().transports()[0].to_string(), "tcp/lo")
     });
     isolated(&[("UCX_RNDV_THRESH", "soon")], || {
         assert_error(Context::new(), ErrorKind::Config, &["RNDV_THRESH", "soon"])
@@ -142,4 +136,92 @@ fn addresses_of_incompatible_contexts_are_refused() {
         &["error_mode"],
     );
     assert_error(connect(loopback().stock_peers(true)), ErrorKind::Config, &["stock_peers"]);
+}
+
+#[test]
+fn names_that_this_host_lacks_are_passed_over() {
+    let _deadline = deadline(60);
+    for variable in [
+        ("UCX_TLS", "rc,tcp"),
+        ("UCX_TLS", "tcp,sockcm,cuda_copy,cuda_ipc"),
+        ("UCX_TLS", "rocm_gdr,ze_gdr,ugni_rdma,tcp"),
+        ("UCX_NET_DEVICES", "mlx5_[0-7]:1,lo"),
+        ("UCX_NET_DEVICES", "lo,mlx5_0:1"),
+    ] {
+        isolated(&[variable], || {
+            let context = Context::new().unwrap();
+            assert!(context.transports().iter().any(|it| it.to_string() == "tcp/lo"));
+        });
+    }
+}
+
+#[test]
+#[cfg_attr(not(ucx_1_22), ignore = "older UCX takes no ranges")]
+fn a_range_of_devices_is_taken() {
+    let _deadline = deadline(60);
+    if let Some((_, mut test)) = ucx_test_support::role() {
+        let context =
+            Context::builder().transports("tcp").net_devices("rail[0-1]").build().unwrap();
+        return test.send(format!("{:?}", context.transports()).as_bytes());
+    }
+    let hosts = ucx_test_support::Hosts::new(3);
+    assert_eq!(hosts.a.spawn("lister").channel.recv(), b"[tcp/rail0, tcp/rail1]");
+}
+
+#[test]
+fn a_configuration_file_acts_as_a_variable_does() {
+    let _deadline = deadline(60);
+    let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/core/site");
+    isolated(&[("UCX_CONFIG_DIR", directory)], || {
+        let context = Context::new().unwrap();
+        assert!(context.setting("KEEPALIVE_INTERVAL").unwrap().starts_with("60"));
+        assert!(context.setting("PROTOS").is_none_or(|chosen| !chosen.contains("egr")));
+    });
+    isolated(&[("UCX_CONFIG_DIR", directory), ("UCX_KEEPALIVE_INTERVAL", "7s")], || {
+        assert!(Context::new().unwrap().setting("KEEPALIVE_INTERVAL").unwrap().starts_with('7'));
+    });
+}
+
+#[test]
+fn sizes_that_both_ends_must_share_work_or_are_named() {
+    let _deadline = deadline(120);
+    let patience = Duration::from_secs(20);
+    for (transports, name, value) in [
+        ("tcp,shm", "MM_SEG_SIZE", "32k"),
+        ("tcp,shm", "MM_SEG_SIZE", "1k"),
+        ("tcp,shm", "MM_FIFO_SIZE", "1024"),
+        ("tcp,shm", "MM_FIFO_ELEM_SIZE", "512"),
+        ("tcp", "MM_SEG_SIZE", "32k"),
+        ("tcp", "TCP_RX_SEG_SIZE", "256k"),
+        ("tcp", "TCP_TX_SEG_SIZE", "4k"),
+        ("tcp,shm", "SEG_SIZE", "32k"),
+    ] {
+        let usual = ucx_test_support::loopback().transports(transports);
+        let contexts = [usual.clone().set(name, value), usual].map(|it| it.build().unwrap());
+        for order in [[0, 1], [1, 0]] {
+            let [sender, receiver] = order.map(|index| contexts[index].shared_worker().unwrap());
+            let listener = receiver.listen("127.0.0.1:0").unwrap();
+            let (connecting, accepted) = (sender.connect(listener.local_addr()), listener.accept());
+            let _accepted = accepted.wait_timeout(patience).unwrap();
+            for connected in
+                [connecting.wait(), sender.connect_worker(&receiver.address().unwrap())]
+            {
+                println!("{name}={value} over {transports}: {connected:?}");
+                let Ok(endpoint) = connected else {
+                    assert_error(connected, ErrorKind::Config, &[name]);
+                    continue;
+                };
+                for bytes in
+                    [200, 5000, 30_000, 200_000].map(|len| ucx_test_support::pattern(1, len))
+                {
+                    let sent = endpoint.tag_send(1, bytes.clone());
+                    assert!(
+                        receiver.tag_recv_vec(1).wait_timeout(patience).unwrap().unwrap().buffer
+                            == bytes
+                    );
+                    sent.wait().unwrap();
+                }
+            }
+        }
+    }
 }

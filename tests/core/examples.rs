@@ -168,3 +168,17 @@ fn store_loses_no_update_between_clients() {
     let too_many = (0..65).map(|number| number.to_string());
     assert_fails_in_one_line(example("store").args(too_many).output().unwrap(), "full");
 }
+
+#[test]
+fn an_example_ends_with_an_error_if_its_peer_process_fails_to_start() {
+    let _deadline = deadline(60);
+    for name in ["transfer", "kv_cache"] {
+        let mut first = Peer::start(example(name).stdout(Stdio::null()));
+        let children = format!("/proc/{0}/task/{0}/children", first.pid());
+        while fs::read_to_string(&children).unwrap().is_empty() {
+            thread::yield_now();
+        }
+        first.signal_child(libc::SIGKILL);
+        assert_eq!(first.wait().code(), Some(1), "{name}");
+    }
+}

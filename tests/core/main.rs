@@ -24,6 +24,13 @@ use std::time::Duration;
 #[cfg(ucx_1_22)]
 ucx_transport::register_before_main!(ucx_transport::window::WindowFabric);
 
+ucx_test_support::is_needed! {
+    broken_sends: "failures::a_target_outlives_a_peer_that_dies_with_rma_under_way",
+    atomic_abort: "atomics::a_worker_can_be_dropped_with_atomics_that_wait_for_a_handshake",
+    unequal_segments: "configuration::sizes_that_both_ends_must_share_work_or_are_named",
+    unread_client: "connections::a_client_that_speaks_after_its_listener_is_gone_is_rejected",
+}
+
 /// From nothing, through each protocol's range, to 64 MiB.
 const SIZES: [usize; 9] = [0, 1, 8, 1000, 8 << 10, 70_000, 1 << 20, (8 << 20) + 1, 64 << 20];
 

@@ -303,3 +303,51 @@ fn a_get_into_a_new_vec_checks_its_range_before_it_allocates() {
     assert_eq!(remote.get_vec(2, 3).wait().unwrap(), b"cde");
     assert_error(remote.get_vec(0, usize::MAX).wait(), ErrorKind::OutOfBounds, &["8 bytes"]);
 }
+
+#[test]
+fn a_strangers_descriptor_is_refused_from_the_moment_of_accepting() {
+    let _deadline = deadline(60);
+    let [server, client, stranger] =
+        [(); 3].map(|()| ucx_test_support::loopback().build().unwrap());
+    let (listener, client) =
+        (server.worker().unwrap().listen("127.0.0.1:0").unwrap(), client.shared_worker().unwrap());
+    let region = stranger.expose(8).unwrap();
+    for _ in 0..40 {
+        let _connecting = client.connect(listener.local_addr());
+        let refused = listener.accept().wait().unwrap().attach(&region.descriptor());
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+}
+
+#[test]
+fn a_shared_worker_serves_others_during_a_long_copy() {
+    const LEN: usize = 512 << 20;
+    let _deadline = deadline(120);
+    let context = ucx_test_support::loopback().build().unwrap();
+    let (worker, target) = (context.shared_worker().unwrap(), context.shared_worker().unwrap());
+    let (peer, region) =
+        (worker.connect_worker(&target.address().unwrap()).unwrap(), context.expose(LEN).unwrap());
+    let remote = peer.attach(&region.descriptor()).unwrap();
+    // A copy may go in either direction, so only the two ends and the middle together tell its stage.
+    let written = |value: u8| {
+        [0, LEN / 2, LEN - 1]
+            .iter()
+            .filter(|&&at| region.read_vec(at, 1).unwrap() == [value])
+            .count()
+    };
+    let overtakes = |value| {
+        std::thread::scope(|scope| {
+            scope.spawn(|| drop(remote.put(0, vec![value; LEN]).wait().unwrap()));
+            while written(value) == 0 {
+                std::thread::yield_now();
+            }
+            peer.tag_send(1, "meanwhile").wait().unwrap();
+            target.tag_recv_vec(1).wait().unwrap();
+            written(value) < 3
+        })
+    };
+    // This thread may get no turn during one copy. With the worker locked it never would.
+    let value = (1..=10).find(|&value| overtakes(value)).expect("a message overtakes a copy");
+    assert_eq!(written(value), 3);
+    assert!(remote.get_vec(1, 2 << 20).wait().unwrap() == vec![value; 2 << 20]);
+}

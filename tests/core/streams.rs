@@ -194,3 +194,29 @@ fn either_side_can_end_its_stream_the_moment_it_is_connected() {
         client.join().unwrap();
     }
 }
+
+#[test]
+fn flushed_bytes_arrive_though_the_stream_and_its_worker_are_dropped() {
+    let _deadline = ucx_test_support::deadline(120);
+    for transports in ["tcp", "tcp,shm"] {
+        let context = ucx_test_support::loopback().transports(transports).build().unwrap();
+        let listener = context.shared_worker().unwrap().listen("127.0.0.1:0").unwrap();
+        for len in [5, 100_000].repeat(6) {
+            let bytes = ucx_test_support::pattern(1, len);
+            let mut reader = std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    let server = context.worker().unwrap().connect(listener.local_addr()).wait();
+                    let mut stream = server.unwrap().stream().unwrap();
+                    std::io::Write::write_all(&mut stream, &bytes).unwrap();
+                    std::io::Write::flush(&mut stream).unwrap();
+                });
+                listener.accept().wait().unwrap()
+            })
+            .stream()
+            .unwrap();
+            let mut arrived = Vec::new();
+            std::io::Read::read_to_end(&mut reader, &mut arrived).unwrap();
+            assert!(arrived == bytes);
+        }
+    }
+}

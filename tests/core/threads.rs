@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use static_assertions::assert_not_impl_any;
 use ucx::{Descriptor, Endpoint, ErrorKind, Shared, TagFilter};
 use ucx_test_support::{Link, Setup, Side, deadline, loopback, pattern};
 
@@ -35,6 +36,14 @@ fn handles_are_send_sync_and_clone() {
         ucx::Task<Shared>,
     )>();
 }
+
+assert_not_impl_any!(ucx::Worker: Send, Sync);
+assert_not_impl_any!(ucx::Endpoint: Send, Sync);
+assert_not_impl_any!(ucx::Listener: Send, Sync);
+assert_not_impl_any!(ucx::RemoteRegion: Send, Sync);
+assert_not_impl_any!(ucx::Request<ucx::op::TagRecv<Vec<u8>>>: Send, Sync);
+assert_not_impl_any!(ucx::uct::Worker: Send, Sync);
+assert_not_impl_any!(ucx::raw::Access<'static, Shared>: Sync);
 
 #[test]
 fn spawned_tasks_connect_listen_send_receive_put_get_and_flush() {

@@ -53,6 +53,8 @@ fn assert_refused<T: Debug>(result: ucx::Result<T>, mention: &str) {
 fn stored_addresses_and_descriptors_open_and_keep_their_bytes() {
     let address = reopened!(Address, "address.bin", "address.json");
     assert_eq!(address.as_raw(), &body(&golden("address.bin"))[23..]);
+    assert_eq!(reopened!(Address, "address_with_sizes.bin").as_raw(), address.as_raw());
+    assert_refused(Address::from_bytes(&resealed("address.bin", |body| body[0] |= 16)), "sizes");
 
     let fields =
         |of: &Descriptor| (of.memory_type(), of.address(), of.len(), of.raw_key().to_vec());
@@ -76,7 +78,8 @@ fn new_addresses_and_descriptors_have_each_field_in_its_place() {
     let address = context.worker().unwrap().address().unwrap().to_bytes();
     // Of the flags, the fourth depends on the UCX version.
     let fields = [number(&address, 0..1) & !8, number(&address, 1..3), number(&address, 11..15)];
-    assert_eq!(fields, [0b111, minor, pid]);
+    assert_eq!(fields, [0b10111, minor, pid]);
+    assert!(body(&address).ends_with(b"sz\0\0\x01\0\0\0\0\0"), "the segment sizes");
     let descriptor = context.expose(100).unwrap().descriptor().to_bytes();
     assert_eq!([number(&descriptor, 0..1) & 1, number(&descriptor, 10..18)], [1, 100]);
     assert_eq!(body(&descriptor)[18..38], body(&address)[3..23], "the origin");

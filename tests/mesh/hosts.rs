@@ -310,6 +310,15 @@ fn every_host_lists_its_devices_by_name() {
     }
 }
 
+#[test]
+#[cfg_attr(ucx_1_16, ignore = "UCX sorts them itself from 1.16")]
+fn old_ucx_lists_them_in_another_order() {
+    ucx_test_support::assert_fails_without(
+        "device_order",
+        "hosts::every_host_lists_its_devices_by_name",
+    );
+}
+
 /// Sends, writes and reads without pause, and says when asked how the latest round went.
 fn keep_trying(role: &str, parent: &mut Channel) {
     let settings = Mesh::builder()

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ucx_test_support::{Hosts, Peer};
 
-use crate::node::{LAYERS, NODES, PATIENCE, Tally};
+use crate::node::{LAYERS, NODES, PATIENCE, TIMEOUT, Tally};
 
 pub struct Cluster {
     nodes: Vec<Peer>,
@@ -30,10 +30,22 @@ impl Cluster {
         cluster
     }
 
+    /// Every second life has a pid namespace of its own, as a container of a pod has.
+    fn is_contained(&self, node: usize) -> bool {
+        self.lives[node] % 2 == 1
+    }
+
     fn spawn(&self, node: usize) -> Peer {
         let hosts = [&self.hosts.a, &self.hosts.b];
         let [a, b] = hosts.map(|host| host.address(0));
-        let mut command = Peer::command(&format!("{node} {} {a} {b}", self.lives[node]));
+        let launcher: &[&str] = if self.is_contained(node) {
+            &["unshare", "--pid", "--mount-proc", "--kill-child"]
+        } else {
+            &["env"]
+        };
+        let mut command =
+            Peer::command_under(launcher, &format!("{node} {} {a} {b}", self.lives[node]));
+        command.env("RUST_UCX_SILENCE_TIMEOUT", format!("{}s", 2 * TIMEOUT.as_secs()));
         // UCX's memory hooks take most of a start. The first lives have them.
         if self.lives[node] > 0 {
             command.env("UCX_MEM_EVENTS", "n");
@@ -66,6 +78,10 @@ impl Cluster {
 
     pub fn kill(&mut self, node: usize) {
         self.assert_alive(node);
+        if self.is_contained(node) {
+            self.nodes[node].signal_child(libc::SIGKILL);
+            self.nodes[node].wait();
+        }
         self.nodes[node].kill();
         self.past.push(self.tallies[node]);
     }
@@ -78,23 +94,25 @@ impl Cluster {
 
     /// A node may be dead already, or be killed while it is stopped.
     pub fn stop(&mut self, node: usize) {
-        if !self.nodes[node].has_exited() {
-            self.nodes[node].stop();
+        match (self.nodes[node].has_exited(), self.is_contained(node)) {
+            (true, _) => {}
+            (false, true) => self.nodes[node].signal_child(libc::SIGSTOP),
+            (false, false) => self.nodes[node].stop(),
         }
     }
 
     pub fn resume(&mut self, node: usize) {
         if !self.nodes[node].has_exited() {
+            // `unshare` stops itself when its child stops.
             self.nodes[node].resume();
+            if self.is_contained(node) {
+                self.nodes[node].signal_child(libc::SIGCONT);
+            }
         }
     }
 
-    pub fn cut(&self) {
-        self.hosts.cut(0);
-    }
-
-    pub fn restore(&self) {
-        self.hosts.restore(0);
+    pub fn hosts(&self) -> &Hosts {
+        &self.hosts
     }
 
     /// Waits until each node has begun and verified an exchange with each other, in each layer.

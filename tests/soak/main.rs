@@ -1,5 +1,6 @@
 //! Four nodes on two hosts exchange verified traffic through endpoints, a mesh and agents, while
-//! they are killed, stopped and restarted and the link is cut. `scripts/soak` runs it for longer.
+//! they are killed, stopped and restarted and the link is cut, falls silent or is firewalled.
+//! `scripts/soak` runs it for longer.
 //!
 //! | Variable | Default | Meaning |
 //! |---|---|---|
@@ -33,14 +34,21 @@ enum Fault {
     Kill(usize),
     Stop(usize),
     Cut,
+    Silence,
+    Firewall,
 }
+
+/// The listeners' ports are lower, so these are the lanes' and the clients'.
+const FIREWALLED: &str = "ipproto tcp sport 32768-60999";
 
 impl Fault {
     fn random(rng: &mut Rng) -> Fault {
-        match rng.u8(..5) {
+        match rng.u8(..7) {
             0 | 1 => Fault::Kill(rng.usize(SURVIVORS..NODES)),
             2 | 3 => Fault::Stop(rng.usize(..NODES)),
-            _ => Fault::Cut,
+            4 => Fault::Cut,
+            5 => Fault::Silence,
+            _ => Fault::Firewall,
         }
     }
 
@@ -49,6 +57,8 @@ impl Fault {
             Fault::Kill(_) => "kills",
             Fault::Stop(_) => "stops",
             Fault::Cut => "cuts",
+            Fault::Silence => "silences",
+            Fault::Firewall => "firewalls",
         }
     }
 }
@@ -62,7 +72,9 @@ fn disturb(cluster: &mut Cluster, mut faults: Vec<Fault>, outage: Duration, rng:
         match fault {
             Fault::Kill(node) => cluster.kill(node),
             Fault::Stop(node) => cluster.stop(node),
-            Fault::Cut => cluster.cut(),
+            Fault::Cut => cluster.hosts().cut(0),
+            Fault::Silence => cluster.hosts().silence_b("priority 1"),
+            Fault::Firewall => cluster.hosts().silence_b(FIREWALLED),
         }
     }
     thread::sleep(outage);
@@ -74,7 +86,9 @@ fn disturb(cluster: &mut Cluster, mut faults: Vec<Fault>, outage: Duration, rng:
         match fault {
             Fault::Kill(node) => cluster.restart(node),
             Fault::Stop(node) => cluster.resume(node),
-            Fault::Cut => cluster.restore(),
+            Fault::Cut => cluster.hosts().restore(0),
+            Fault::Silence => cluster.hosts().hear_b("priority 1"),
+            Fault::Firewall => cluster.hosts().hear_b(FIREWALLED),
         }
     }
 }
@@ -94,7 +108,8 @@ fn traffic_survives_faults() {
     let (start, mut counts, mut samples) = (Instant::now(), BTreeMap::new(), Vec::new());
     let (mut slowest, mut outage) = (Duration::ZERO, Duration::ZERO);
     // Even the shortest run has one fault of each kind.
-    let mut faults = vec![Fault::Stop(0), Fault::Cut, Fault::Kill(SURVIVORS)];
+    let mut faults =
+        vec![Fault::Stop(0), Fault::Cut, Fault::Silence, Fault::Firewall, Fault::Kill(SURVIVORS)];
     while samples.is_empty() || start.elapsed().as_secs() < seconds {
         faults.iter().for_each(|fault| *counts.entry(fault.name()).or_insert(0) += 1);
         println!("{:6.1} s: {faults:?} for {outage:?}", start.elapsed().as_secs_f32());
@@ -107,7 +122,7 @@ fn traffic_survives_faults() {
             faults.extend(Some(Fault::random(&mut rng)).filter(|fault| !faults.contains(fault)));
         }
         // Some outages outlast the nodes' timeouts.
-        let longest = if rng.u8(..8) == 0 { 3 * node::TIMEOUT } else { node::TIMEOUT / 4 };
+        let longest = if rng.u8(..8) == 0 { 4 * node::TIMEOUT } else { node::TIMEOUT / 4 };
         outage = Duration::from_millis(rng.u64(..longest.as_millis() as u64));
     }
 

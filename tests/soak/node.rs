@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::time::Duration;
 use std::{panic, process, thread};
@@ -118,7 +119,14 @@ pub fn run(role: &str, mut supervisor: Channel) {
     for (layer, start) in [endpoints::start, mesh::start, agents::start].into_iter().enumerate() {
         start(node, layer);
     }
+    let mut subprocess: Option<Child> = None;
     loop {
+        // A node that is killed leaves one behind, which must not keep its ports or connections.
+        if subprocess.as_mut().is_none_or(|child| child.try_wait().unwrap().is_some()) {
+            let mut sleep = Command::new("sleep");
+            sleep.arg("10").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+            subprocess = Some(sleep.spawn().unwrap());
+        }
         let tally = *node.tally.lock().unwrap();
         supervisor.send(&serde_json::to_vec(&tally).unwrap());
         supervisor.recv();

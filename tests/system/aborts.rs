@@ -7,17 +7,13 @@ use ucx::ErrorKind;
 use ucx_test_support::{deadline, loopback};
 
 #[test]
-#[cfg_attr(not(ucx_1_22), ignore = "older UCX needs its registration cache")]
+#[cfg_attr(
+    any(not(ucx_1_22), host_lacks = "plain_devices"),
+    ignore = "older UCX, an RDMA card and a GPU need the registration cache"
+)]
 fn an_aborted_send_ends_while_its_buffer_is_on_its_way_to_another_peer() {
     let _deadline = deadline(60);
     let context = loopback().transports("tcp").build().unwrap();
-    let has_only_free_registration = ucx::Transport::available()
-        .unwrap()
-        .iter()
-        .all(|transport| ["self", "tcp", "posix", "sysv", "cma"].contains(&transport.name()));
-    if !has_only_free_registration {
-        return eprintln!("NOT RUN: this host needs UCX's registration cache");
-    }
     let [sender, first, second] = [(); 3].map(|()| context.shared_worker().unwrap());
     let peers = [&first, &second].map(|it| sender.connect_worker(&it.address().unwrap()).unwrap());
     let buffer: Arc<[u8]> = vec![7; 8 << 20].into();

@@ -1,7 +1,6 @@
 //! A process that runs out of something gets errors that name it, and keeps its connections.
 
 use std::fs::{self, File};
-use std::process::Command;
 use std::time::Duration;
 
 use ucx::mesh::Mesh;
@@ -54,9 +53,7 @@ fn with_server(launcher: &[&str], test: impl FnOnce(&mut Client)) {
         client.assert_connected();
         return client.test.send(b"");
     }
-    let (plain, mut command) = (Peer::command("client"), Command::new(launcher[0]));
-    command.args(&launcher[1..]).arg(plain.get_program()).args(plain.get_args());
-    command.envs(plain.get_envs().map(|(name, value)| (name, value.unwrap())));
+    let mut command = Peer::command_under(launcher, "client");
     let mut client = Peer::start(&mut command);
     let listener = worker.listen("127.0.0.1:0").unwrap();
     let region = worker.context().expose(4096).unwrap();
@@ -240,15 +237,14 @@ fn without_address_space() {
 }
 
 #[test]
+#[cfg_attr(host_lacks = "users", ignore = "only root can become a user whose threads are limited")]
 fn without_threads() {
     with_server(&["env"], |client| {
         let context = client.server.worker().context();
         // SAFETY: no memory is involved. The limit does not hold for root, so become `nobody`.
         unsafe { libc::setuid(65534) };
         let _limit = Limit::set(libc::RLIMIT_NPROC, 1);
-        if std::thread::Builder::new().spawn(|| ()).is_ok() {
-            return eprintln!("NOT RUN: this user's threads cannot be limited");
-        }
+        std::thread::Builder::new().spawn(|| ()).expect_err("the limit holds");
         assert_lacks("threads", context.shared_worker());
         assert_lacks("threads", agent());
         // A local worker's futures do without their helper thread.
@@ -258,6 +254,10 @@ fn without_threads() {
 }
 
 #[test]
+#[cfg_attr(
+    host_lacks = "ipc_limits",
+    ignore = "this kernel keeps a namespace from setting its limits"
+)]
 fn without_shared_memory() {
     // The client has a /dev/shm and System V limits of its own.
     let script = r#"mount -t tmpfs -o size=32m shm /dev/shm; exec "$0" "$@""#;
@@ -276,12 +276,8 @@ fn without_shared_memory() {
             };
             fs::write("/dev/shm/filler", vec![0; 32 << 20]).unwrap_err();
             let _held = assert_copes();
-            match fs::write("/proc/sys/kernel/shmmni", "0") {
-                Ok(()) => _ = assert_copes(),
-                Err(error) => {
-                    eprintln!("NOT RUN for System V, whose limits cannot be set: {error}")
-                }
-            }
+            fs::write("/proc/sys/kernel/shmmni", "0").unwrap();
+            assert_copes();
         },
     );
 }

@@ -102,8 +102,9 @@ impl<T> GpuBuffer<T> {
 impl<T: Pod + DeviceRepr> GpuBuffer<T> {
     /// Copies the elements to the host.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let values = self.slice.stream().clone_dtoh(&self.slice);
-        let values = values.map_err(driver::failed("copying from the GPU"))?;
+        let mut values = zeroes(self.slice.len())?;
+        let copied = self.slice.stream().memcpy_dtoh(&self.slice, &mut values);
+        copied.map_err(driver::failed("copying from the GPU"))?;
         self.gpu().synchronize().map(|()| values)
     }
 }
@@ -171,4 +172,12 @@ impl<T> fmt::Debug for GpuBuffer<T> {
         let (size, ordinal) = (self.slice.num_bytes(), self.slice.ordinal());
         write!(f, "GpuBuffer({size} bytes at {:#x} on GPU {ordinal})", self.address)
     }
+}
+
+/// Host memory for a copy of GPU memory, which can be the larger of the two. `vec!` would abort.
+pub(crate) fn zeroes<T: Pod>(len: usize) -> Result<Vec<T>> {
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
+        let bytes = len.saturating_mul(size_of::<T>());
+        Error::new(ErrorKind::Exhausted, format!("there is no host memory for {bytes} bytes"))
+    })
 }

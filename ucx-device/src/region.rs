@@ -11,6 +11,7 @@ use cudarc::driver::{
 use ucx::{Buffer, BufferMut, Context, MemoryType, Region, Registration, Result, Slice};
 
 use crate::buffer::GpuBuffer;
+use crate::buffer::zeroes;
 use crate::driver;
 use crate::gpu::{Gpu, check_range};
 use crate::pool::Pool;
@@ -96,7 +97,7 @@ impl GpuRegion {
     /// A copy of the `len` bytes at `offset`.
     pub fn read_vec(&self, offset: usize, len: usize) -> Result<Vec<u8>> {
         self.address_of(offset, len)?;
-        let mut bytes = vec![0; len];
+        let mut bytes = zeroes(len)?;
         self.read(offset, &mut bytes).map(|()| bytes)
     }
 

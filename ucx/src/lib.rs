@@ -33,6 +33,7 @@
 //! | Do all that from any thread | [`Context::shared_worker`] |
 //! | Keep one connection to each of many peers | [`mesh`] |
 //! | Use one transport directly | [`uct`] |
+//! | See which faults of UCX are being repaired | [`workarounds`] |
 //!
 //! **Peers and the network are trusted.** UCX lets a connected peer read and write anywhere in this
 //! process. The checks here catch accidents, not attacks.
@@ -60,6 +61,7 @@ pub mod raw;
 mod request;
 mod runtime;
 pub mod uct;
+pub mod workarounds;
 mod worker;
 
 pub use buffer::{Buffer, BufferMut, MemoryType, Registration, Slice};

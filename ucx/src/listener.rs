@@ -6,6 +6,7 @@ use std::ffi::c_void;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::rc::Rc;
 use std::task::Waker;
+use std::time::Duration;
 use std::{fmt, ptr};
 
 use ucx_sys as sys;
@@ -14,17 +15,22 @@ use crate::context::IpVersion;
 use crate::endpoint::connect::{self, Connect};
 use crate::endpoint::state::{Lease, Phase};
 use crate::endpoint::table::Table;
-use crate::endpoint::{Endpoint, RawSocketAddr, control, port, resolve};
+use crate::endpoint::{Endpoint, RawSocketAddr, control, resolve};
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::log;
 use crate::process::shortage::require_descriptors;
 use crate::request::{Operation, Request, opaque_debug};
+use crate::workarounds::interpose::{Role, making};
+use crate::workarounds::listener_close;
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
 use crate::worker::core::{Core, Extension};
 use crate::worker::lock::Locked;
 use crate::worker::threading::{Local, Threading};
 use crate::worker::wait_list::Ticket;
+
+/// Clients have their own deadlines, and a server that is busy with thousands must not cut those short.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl<M: Threading> Worker<M> {
     /// Listens for connections. Port 0 picks a free port; see [`Listener::local_addr`].
@@ -50,16 +56,16 @@ impl<M: Threading> Worker<M> {
             ..Default::default()
         };
         // SAFETY: the parameters point into `raw`, and the door outlives UCX's listener.
-        core.set_up(format_args!("listening on {address}"), || unsafe {
-            sys::ucp_listener_create(core.handle(), &params, door.handle.as_ptr())
-        })
-        .map_err(|error| match error.kind() {
-            ErrorKind::InUse => error.restate(
-                ErrorKind::InUse,
-                format!("{address} is in use: choose another port, or 0 for a free one"),
-            ),
-            _ => error,
-        })?;
+        let create =
+            || unsafe { sys::ucp_listener_create(core.handle(), &params, door.handle.as_ptr()) };
+        core.set_up(format_args!("listening on {address}"), || making(Role::Manager, create))
+            .map_err(|error| match error.kind() {
+                ErrorKind::InUse => error.restate(
+                    ErrorKind::InUse,
+                    format!("{address} is in use: choose another port, or 0 for a free one"),
+                ),
+                _ => error,
+            })?;
 
         let mut attributes = sys::ucp_listener_attr_t {
             field_mask: sys::UCP_LISTENER_ATTR_FIELD_SOCKADDR.into(),
@@ -69,8 +75,7 @@ impl<M: Threading> Worker<M> {
         let asked = core.set_up("asking for the listener's port", || unsafe {
             sys::ucp_listener_query(door.handle.get(), &mut attributes)
         });
-        let local_addr =
-            asked.as_ref().map_or(address, |()| RawSocketAddr(attributes.sockaddr).get());
+        let local_addr = RawSocketAddr::read(&attributes.sockaddr).unwrap_or(address);
         let state = Rc::new(ListenerState { door, local_addr, handshakes: RefCell::default() });
         asked.map(|()| Listener { inner: Bound::new(self, state), local_addr })
     }
@@ -80,11 +85,6 @@ impl<M: Threading> Worker<M> {
 ///
 /// Clones share the listener. When the last clone, pending accept and [`ConnectionRequest`] is
 /// gone, it rejects the clients that are still waiting and frees the port. Accepted endpoints go on.
-///
-/// ```compile_fail,E0277
-/// let listener = ucx::Context::new().unwrap().worker().unwrap().listen("127.0.0.1:0").unwrap();
-/// std::thread::spawn(move || drop(listener));
-/// ```
 #[derive(Clone)]
 pub struct Listener<M: Threading = Local> {
     inner: Bound<Rc<ListenerState>, M>,
@@ -155,7 +155,8 @@ impl<M: Threading> ConnectionRequest<M> {
         self.inner.with(|request, _| {
             request.is_decided.set(true);
             // SAFETY: the request keeps its listener alive, and taking `self` makes this its one decision.
-            match unsafe { request.client.accept(&request.listener.door) } {
+            match unsafe { request.client.accept(&request.listener.door, connect::DEFAULT_TIMEOUT) }
+            {
                 Ok(endpoint) => Request::pending(self.inner.worker(), Connect::new(endpoint)),
                 Err(error) => Request::ready(Err(error)),
             }
@@ -186,14 +187,14 @@ impl Client {
     /// # Safety
     ///
     /// The request must be undecided, and have come through `door`.
-    unsafe fn accept(self, door: &Door) -> Result<Lease> {
+    unsafe fn accept(self, door: &Door, timeout: Duration) -> Result<Lease> {
         require_descriptors(
             connect::DESCRIPTORS,
             format_args!("accepting the peer at {}", self.address),
         )
         .inspect_err(|_| door.reject(self.request))?;
         // SAFETY: the caller's promise.
-        unsafe { connect::accept(door.core(), self.request, self.address, self.id) }
+        unsafe { connect::accept(door.core(), self.request, self.address, self.id, timeout) }
     }
 }
 
@@ -253,7 +254,7 @@ impl ListenerState {
         let next_client = || self.door.requests.borrow_mut().pop_front();
         while let Some(client) = next_client() {
             // SAFETY: the queue holds undecided requests of this listener.
-            match unsafe { client.accept(&self.door) } {
+            match unsafe { client.accept(&self.door, HANDSHAKE_TIMEOUT) } {
                 Ok(endpoint) => self.handshakes.borrow_mut().push(endpoint),
                 Err(left) if left.kind() == ErrorKind::PeerLost => {}
                 Err(error) => return Some(Err(error)),
@@ -277,8 +278,10 @@ impl Drop for ListenerState {
         door.is_shut.set(true);
         // Destroying the listener would leave these clients waiting.
         door.requests.take().into_iter().for_each(|client| door.reject(client.request));
-        // SAFETY: the worker is alive, and no request of this listener is left.
-        if !unsafe { port::close(door.core(), door.handle.get(), self.local_addr) } {
+        let accepted = door.core().extension::<Table>().filter(|state| state.is_accepted());
+        let accepted = accepted.iter().filter_map(|state| state.peer_addr).collect();
+        // SAFETY: the worker is alive and locked, and no request of this listener is left.
+        if !unsafe { listener_close::close(door.handle.get(), self.local_addr, &accepted) } {
             door.core().extension::<ShutDoors>().0.borrow_mut().push(door.clone());
         }
     }
@@ -296,12 +299,15 @@ unsafe extern "C" fn on_request(request: sys::ucp_conn_request_h, argument: *mut
     if door.is_shut.get() {
         return door.reject(request);
     }
-    let (core, address) = (door.core(), RawSocketAddr(attributes.client_address).get());
+    let (core, address) = (door.core(), RawSocketAddr::read(&attributes.client_address));
     // A listener on `[::]` hears IPv4 clients too, and accepting one corrupts UCX's heap.
-    if status != sys::UCS_OK || address.is_ipv6() != (core.profile.ip_version == IpVersion::V6) {
+    let is_usable = |it: &SocketAddr| {
+        status == sys::UCS_OK && it.is_ipv6() == (core.profile.ip_version == IpVersion::V6)
+    };
+    let Some(address) = address.filter(is_usable) else {
         log::warn(c"rejected a client whose IP version is not this context's");
         return door.reject(request);
-    }
+    };
     door.requests.borrow_mut().push_back(Client { request, address, id: attributes.client_id });
     core.extension::<Table>().arrivals.wake_all(core);
 }

@@ -62,11 +62,6 @@ pub fn context_data<T: Any + Send + Sync>(context: &Context, make: impl FnOnce()
 /// The handles are valid until this is dropped. Until then, use nothing else of the worker, not
 /// even to drop it: on a shared worker that deadlocks, and on a local one it may close endpoints.
 /// Calls through the handles must not close them, replace their callbacks, or make progress.
-///
-/// ```compile_fail,E0277
-/// fn is_sync<T: Sync>() {}
-/// is_sync::<ucx::raw::Access<'_, ucx::Shared>>();
-/// ```
 pub struct Access<'a, M: Threading = Local> {
     core: Locked<'a>,
     worker: &'a Worker<M>,

@@ -17,7 +17,7 @@ const LEN: usize = 2 * MIB;
 )]
 fn a_released_agent_and_a_new_one_work_together_both_ways() {
     let _deadline = deadline(120);
-    let program = env::var("TEST_RELEASED_PEER").expect("scripts/test builds it and sets this");
+    let program = env::var("TEST_RELEASED_PEERS").expect("scripts/test sets this") + "/agent_peer";
     for (setup, transports, path) in [
         (Setup::Pools, "all", XferPath::Direct),
         (Setup::Heap, "all", XferPath::Cma),

@@ -2,8 +2,11 @@
 
 use std::io::Write;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
 use std::time::Duration;
+use std::{env, thread};
+
+/// Holds a number of seconds to which every deadline is shortened.
+pub(crate) const CAP_VARIABLE: &str = "TEST_DEADLINE_CAP";
 
 /// Ends the process unless it is dropped in time.
 #[derive(Debug)]
@@ -14,6 +17,7 @@ pub struct Deadline {
 
 /// Gives the calling test `seconds` to finish.
 pub fn deadline(seconds: u64) -> Deadline {
+    let seconds = env::var(CAP_VARIABLE).map_or(seconds, |cap| seconds.min(cap.parse().unwrap()));
     let test = thread::current().name().unwrap_or("a test").to_owned();
     let (_alive, dropped) = mpsc::channel();
     thread::spawn(move || {

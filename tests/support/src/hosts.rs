@@ -69,6 +69,26 @@ impl Hosts {
         self.wait_for_carrier(rail);
     }
 
+    /// Has `b` drop the packets that it sends and that match an `ip rule` selector, or all of them.
+    pub fn silence_b(&self, selector: &str) {
+        // Otherwise `a` would learn of it by ARP.
+        let link = self.b.ip("-brief link show dev rail0");
+        let (address, hardware) = (self.b.address(0), link.split_whitespace().nth(2).unwrap());
+        self.a
+            .ip(&format!("neighbour replace {address} lladdr {hardware} dev rail0 nud permanent"));
+        self.b.ip(format!("rule add unreachable {selector}").trim());
+    }
+
+    /// Undoes [`silence_b`](Self::silence_b) with that selector.
+    pub fn hear_b(&self, selector: &str) {
+        self.b.ip(format!("rule delete unreachable {selector}").trim());
+    }
+
+    /// Has `a` drop its answers from the ports in that range, as a firewall drops new connections.
+    pub fn firewall_a(&self, ports: &str) {
+        self.a.ip(&format!("rule add blackhole ipproto tcp sport {ports}"));
+    }
+
     /// UCX ignores a device until the kernel reports it running, which can take a second.
     fn wait_for_carrier(&self, rail: u8) {
         let deadline = Instant::now() + Duration::from_secs(10);
@@ -109,6 +129,11 @@ impl Host {
         let host = Host { holder, number, rails };
         ready.expect("test hosts need iproute2, and root or unprivileged user namespaces");
         host
+    }
+
+    /// A process that is in the host's namespaces.
+    pub fn pid(&self) -> u32 {
+        self.holder.id()
     }
 
     /// This host's address on a rail.

@@ -98,6 +98,16 @@ impl Peer {
         command
     }
 
+    /// As [`command`](Self::command), started through `launcher` and its arguments.
+    pub fn command_under(launcher: &[&str], role: &str) -> Command {
+        let (inner, mut command) = (Peer::command(role), Command::new(launcher[0]));
+        command.args(&launcher[1..]).arg(inner.get_program()).args(inner.get_args());
+        command
+            .envs(inner.get_envs().map(|(name, value)| (name, value.unwrap())))
+            .stdout(Stdio::null());
+        command
+    }
+
     /// Starts any command, with the channel as its standard input.
     pub fn start(command: &mut Command) -> Peer {
         let (ours, theirs) = UnixStream::pair().unwrap();
@@ -123,6 +133,13 @@ impl Peer {
     pub fn signal(&self, signal: i32) {
         // SAFETY: no memory is involved, and the pid is our own child's.
         assert_eq!(unsafe { libc::kill(self.pid() as i32, signal) }, 0);
+    }
+
+    /// Sends a signal to the process's one child, as for a peer that `unshare --fork` has started.
+    pub fn signal_child(&self, signal: i32) {
+        let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid()));
+        // SAFETY: no memory is involved, and the pid is our own child's child.
+        assert_eq!(unsafe { libc::kill(children.unwrap().trim().parse().unwrap(), signal) }, 0);
     }
 
     /// Stops the process with SIGSTOP, and waits until it has stopped.

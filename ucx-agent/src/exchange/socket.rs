@@ -67,7 +67,7 @@ fn accept(listener: TcpListener, exchange: Weak<Exchange>) {
         let Some(exchange) = exchange.upgrade() else { return };
         let opened = accepted.and_then(|(stream, peer)| {
             stream.set_nodelay(true)?;
-            Link::open(&exchange, stream, peer)
+            Link::open(&exchange, stream, peer, Deadline::after(exchange.config.timeout))
         });
         if let Err(error) = opened {
             exchange.events.report(Error::io("accepting a metadata connection")(error));
@@ -113,16 +113,20 @@ fn with_link<T>(
     };
     match open.map(attempt) {
         Some(Ok(value)) => Ok(value),
-        _ => attempt(Link::open(exchange, timed::connect(peer, deadline)?, peer)?),
+        _ => attempt(Link::open(exchange, timed::connect(peer, deadline)?, peer, Deadline::NEVER)?),
     }
 }
 
 impl Link {
+    /// The link ends if no frame has begun by `first_frame`. NIXL connects only to send one, and after
+    /// that it keeps the connection, however long it idles.
     fn open(
         exchange: &Arc<Exchange>,
         stream: TcpStream,
         peer: SocketAddr,
+        first_frame: Deadline,
     ) -> io::Result<Arc<Link>> {
+        timed::keep_alive(&stream)?;
         let mut links = exchange.sockets.links.lock();
         if links.len() >= MAX_LINKS {
             return Err(io::Error::other(format!("{MAX_LINKS} connections are open already")));
@@ -132,7 +136,7 @@ impl Link {
         let (served, weak, timeout) =
             (link.clone(), Arc::downgrade(exchange), exchange.config.timeout);
         thread::Builder::new().name("agent-link".into()).spawn(move || {
-            let ended = served.serve(&weak, timeout);
+            let ended = served.serve(&weak, first_frame, timeout);
             served.fetches.lock().take();
             if let Some(exchange) = weak.upgrade() {
                 exchange.sockets.links.lock().retain(|link| !Arc::ptr_eq(link, &served));
@@ -156,8 +160,14 @@ impl Link {
         Timed(&self.stream, deadline).write_all(frame)
     }
 
-    fn serve(&self, exchange: &Weak<Exchange>, timeout: Duration) -> Result<()> {
-        while let Some(body) = self.receive(timeout)? {
+    fn serve(
+        &self,
+        exchange: &Weak<Exchange>,
+        mut next_frame: Deadline,
+        timeout: Duration,
+    ) -> Result<()> {
+        while let Some(body) = self.receive(next_frame, timeout)? {
+            next_frame = Deadline::NEVER;
             let Some(exchange) = exchange.upgrade() else { break };
             match Frame::decode(&body)? {
                 Frame::Send => {
@@ -183,10 +193,10 @@ impl Link {
         Ok(())
     }
 
-    /// Sleeps until a frame begins, and gives the rest of it `timeout`. `None` when the peer left.
-    fn receive(&self, timeout: Duration) -> Result<Option<Vec<u8>>> {
+    /// Sleeps until a frame begins, and gives the rest of it `timeout`. `None` if none does.
+    fn receive(&self, begins_by: Deadline, timeout: Duration) -> Result<Option<Vec<u8>>> {
         let mut prefix = [0; 8];
-        if Timed(&self.stream, Deadline::NEVER).read_exact(&mut prefix[..1]).is_err() {
+        if Timed(&self.stream, begins_by).read_exact(&mut prefix[..1]).is_err() {
             return Ok(None);
         }
         let mut stream = Timed(&self.stream, Deadline::after(timeout));

@@ -4,6 +4,8 @@ use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
+use rustix::net::sockopt;
+
 use crate::sync::Deadline;
 
 pub(super) struct Timed<'a>(pub &'a TcpStream, pub Deadline);
@@ -45,4 +47,13 @@ impl Write for Timed<'_> {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// Makes an idle connection end within 30 s of its peer's host falling silent.
+pub(super) fn keep_alive(stream: &TcpStream) -> io::Result<()> {
+    const INTERVAL: Duration = Duration::from_secs(5);
+    sockopt::set_tcp_keepidle(stream, INTERVAL)?;
+    sockopt::set_tcp_keepintvl(stream, INTERVAL)?;
+    sockopt::set_tcp_keepcnt(stream, 4)?;
+    Ok(sockopt::set_socket_keepalive(stream, true)?)
 }

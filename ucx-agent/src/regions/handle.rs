@@ -83,8 +83,11 @@ impl RegistrationHandle {
     /// A copy of the `len` bytes at `offset`, for the same memory as [`read`](Self::read).
     pub fn read_vec(&self, offset: usize, len: usize) -> Result<Vec<u8>> {
         self.block(offset, len)?;
-        let mut bytes = vec![0; len];
-        self.read(offset, &mut bytes).map(|()| bytes)
+        Ok(match &self.local.region {
+            Exposed::Plain(region) => region.read_vec(offset, len),
+            #[cfg(feature = "cuda")]
+            Exposed::Gpu(region) => region.read_vec(offset, len),
+        }?)
     }
 
     /// Copies `bytes` to `offset`, for the same memory as [`read`](Self::read).

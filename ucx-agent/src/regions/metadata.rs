@@ -1,5 +1,7 @@
 //! The metadata that this agent gives out.
 
+use ucx::{ErrorMode, Region};
+
 use super::{Kind, LocalRegions, Table};
 use crate::descriptor::{RegDescList, RegDescriptor};
 use crate::error::{Error, ErrorKind, Result};
@@ -7,15 +9,17 @@ use crate::ranges::Extent;
 use crate::wire::list::mem_type_code;
 use crate::wire::{
     AgentExtension, Connection, EXTENSION_BACKEND, Metadata, RegionExtension, SUMMARY_BACKEND,
-    Section, Summary, UCX_BACKEND, runs, without_empty_domains,
+    Section, Summary, UCX_BACKEND, key_for_nixl, runs,
 };
 
 /// A summary stays small by leaving out the oldest regions, which are the least likely to have gone.
 const MOST_LIVE_RUNS: usize = 1024;
 
-fn key_for_nixl(key: &[u8]) -> Vec<u8> {
-    let mended = (ucx::Version::loaded().minor() < 20).then(|| without_empty_domains(key).ok());
-    mended.flatten().unwrap_or_else(|| key.to_vec())
+fn nixls_key(region: &Region) -> Vec<u8> {
+    let (descriptor, context) = (region.descriptor(), region.context());
+    // Only without failure detection does NIXL move anything through shared memory.
+    let unshared = (context.error_mode() == ErrorMode::Peer).then_some(descriptor.address());
+    key_for_nixl(descriptor.raw_key(), unshared).unwrap_or_else(|_| descriptor.raw_key().to_vec())
 }
 
 impl LocalRegions {
@@ -90,7 +94,7 @@ impl LocalRegions {
                 if local.kind == Kind::Pool {
                     regions.published.entry(*extent).or_insert_with(|| descriptor.raw_key().into());
                 }
-                keys.push(RegDescriptor::new(extent.desc(), key_for_nixl(descriptor.raw_key())));
+                keys.push(RegDescriptor::new(extent.desc(), nixls_key(&local.region)));
                 let (incarnation, descriptor) = (self.identity.incarnation, &descriptor.to_bytes());
                 let extension = RegionExtension { incarnation, id: local.id, descriptor };
                 extensions.push(RegDescriptor::new(extent.desc(), extension.encode()));

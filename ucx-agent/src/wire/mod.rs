@@ -19,5 +19,5 @@ pub use extension::{AgentExtension, EXTENSION_BACKEND, RegionExtension};
 pub use frame::Frame;
 pub use metadata::{Connection, Metadata, Section, UCX_BACKEND};
 pub use notification::{decode_notification, encode_notification};
-pub use shape::{KEY_PADDING, check_key, check_worker_address, cma_pid, without_empty_domains};
+pub use shape::{KEY_PADDING, check_key, check_worker_address, cma_pid, key_for_nixl};
 pub use summary::{SUMMARY_BACKEND, Summary, runs};

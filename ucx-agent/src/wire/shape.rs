@@ -11,7 +11,8 @@ const LAST: u8 = 0x80;
 
 /// Walks a worker address of version 1 or 2, packed without `UCX_UNIFIED_MODE`.
 pub fn check_worker_address(bytes: &[u8]) -> Result<()> {
-    walk_interfaces(bytes, |_, _| {})
+    let hint = "its address is damaged, or it runs with UCX_UNIFIED_MODE, which must be off";
+    walk_interfaces(bytes, |_, _| {}).map_err(|error| error.within(hint))
 }
 
 /// The pid that UCX would use for CMA with the worker at this address.
@@ -114,11 +115,23 @@ pub fn check_key(bytes: &[u8]) -> Result<MemType> {
     Ok(if Key::decode(bytes)?.mem_type == 0 { MemType::Dram } else { MemType::Vram })
 }
 
-/// A key without the domains that have nothing in it. UCX before 1.20 lists TCP's, which later
-/// ones refuse to unpack.
-pub fn without_empty_domains(bytes: &[u8]) -> Result<Vec<u8>> {
+/// A key as NIXL can unpack it. It lacks:
+///
+/// - The domains that have nothing in it. UCX before 1.20 lists TCP's, which later ones refuse.
+/// - Given the memory's `address`, those of shared memory, which have that after a 4-byte or 8-byte id.
+///   NIXL refuses the whole agent if it runs as a user that may not attach one.
+pub fn key_for_nixl(bytes: &[u8], address: Option<u64>) -> Result<Vec<u8>> {
     let Key { mem_type, mut domains, trailer } = Key::decode(bytes)?;
-    domains.retain(|(_, key)| !key.is_empty());
+    let is_shared_memory = |key: &[u8]| {
+        let at =
+            |start: usize| address.is_some_and(|it| key[start..].starts_with(&it.to_ne_bytes()));
+        mem_type == 0 && (key.len() == 12 && at(4) || key.len() >= 24 && at(8))
+    };
+    let count = domains.len();
+    domains.retain(|(_, key)| !key.is_empty() && !is_shared_memory(key));
+    if domains.len() == count && !trailer.is_empty() {
+        return Ok(bytes.to_vec());
+    }
     let map: u64 = domains.iter().map(|(index, _)| 1 << index).sum();
     let mut bytes = [&map.to_le_bytes()[..], &[mem_type]].concat();
     for (_, key) in domains {

@@ -7,7 +7,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use ucx_sys as sys;
 
-use crate::error::{BufferError, Result, check_range};
+use crate::error::{BufferError, Error, ErrorKind, Result, check_range};
 
 /// Where a buffer's bytes live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -262,5 +262,16 @@ unsafe impl BufferMut for Borrowed {
     #[inline]
     fn space(&mut self) -> *mut [u8] {
         self.0
+    }
+}
+
+/// Room for `len` bytes, where a peer or the caller chose that number. `vec!` would abort.
+pub(crate) fn vec_for(len: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match bytes.try_reserve_exact(len) {
+        Ok(()) => Ok(bytes),
+        Err(_) => {
+            Err(Error::new(ErrorKind::Exhausted, format!("there is no memory for {len} bytes")))
+        }
     }
 }

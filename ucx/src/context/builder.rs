@@ -6,11 +6,15 @@ use std::time::Duration;
 use ucx_sys as sys;
 
 use super::settings::Settings;
-use super::{Attachments, Context, Inner, Profile, RawContext, transport};
+use super::{Attachments, Context, Inner, Profile, RawContext, Transport, given, transport};
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::library::older_than;
 use crate::process::origin::Origin;
 use crate::process::{self, fork, log};
+use crate::workarounds::segment_sizes::SegmentSizes;
+use crate::workarounds::settings::Situation;
+use crate::workarounds::shm_reach::{self, Needs, Reach};
+use crate::workarounds::{self, request_pool};
 
 bitflags::bitflags! {
     /// The operations that a context is built for. Both peers need the ones that they use.
@@ -86,8 +90,8 @@ pub enum IpVersion {
 
 /// Builds a [`Context`].
 ///
-/// A call here beats the `UCX_*` environment variables, which beat this crate's defaults, which
-/// beat UCX's.
+/// A call here beats the `UCX_*` environment variables and UCX's `ucx.conf` files, which beat this
+/// crate's defaults, which beat UCX's.
 ///
 /// ```
 /// let context = ucx::Context::builder().transports("tcp").net_devices("lo").build()?;
@@ -164,54 +168,25 @@ impl ContextBuilder {
 
     /// Creates the context.
     pub fn build(&self) -> Result<Context> {
-        let raw = process::initialize().and_then(|()| self.create());
+        let raw = workarounds::initialize().and_then(|()| self.create());
         log::deliver();
         Ok(Context(Arc::new(Inner { attachments: Attachments::default(), raw: Arc::new(raw?) })))
     }
 
     fn defaults(&self, settings: &Settings) -> Vec<(&'static str, &'static str)> {
-        // On any other, such as an RDMA card or a GPU, registering memory takes real work.
-        const FREE_TO_REGISTER: [&str; 5] = ["self", "tcp", "posix", "sysv", "cma"];
+        const RENDEZVOUS: [&str; 4] =
+            ["RNDV_THRESH", "RNDV_INTRA_THRESH", "RNDV_INTER_THRESH", "RNDV_SCHEME"];
         let domains = transport::domain_names();
-        let mut defaults = vec![("KEEPALIVE_INTERVAL", "2s"), ("CM_REUSEADDR", "y")];
-        // A round that stops at 128 endpoints leaves a cursor that closing the next can make dangle.
-        defaults.push(("KEEPALIVE_NUM_EPS", "inf"));
+        let mut defaults = workarounds::settings::defaults(&Situation {
+            detects_failures: self.error_mode == ErrorMode::Peer,
+            has_stock_peers: self.stock_peers,
+            has_atomics: self.features.contains(Features::ATOMIC),
+            has_rendezvous_setting: RENDEZVOUS.iter().any(|name| settings.chosen(name).is_some()),
+            domains: &domains,
+        });
+        defaults.extend([("KEEPALIVE_INTERVAL", "2s"), ("CM_REUSEADDR", "y")]);
         if self.error_mode == ErrorMode::Peer && !self.stock_peers {
             defaults.push(("MM_ERROR_HANDLING", "y"));
-        }
-        // Debian's 1.13.1 is miscompiled: over shared memory, a fetching and, or or xor ignores its
-        // operand. Without the CPU's atomics, the target's worker does them.
-        if older_than(14) && self.features.contains(Features::ATOMIC) {
-            defaults.push(("ATOMIC_MODE", "device"));
-        }
-        // Without failure detection UCX would take a late message's word for where its endpoint is,
-        // even if that has been freed. Older releases cannot close such an endpoint with these ids.
-        if !older_than(16) {
-            defaults.push(("PROTO_INDIRECT_ID", "on"));
-        }
-        // When shared memory runs out, UCX would fall back on the heap, and crash on using that.
-        // But the setting covers XPMEM too, which can only use the heap.
-        if !domains.iter().any(|name| name == "xpmem") {
-            defaults.push(("MM_ALLOC", "md"));
-        }
-        // With its cache, UCX ends an aborted send only once nothing else uses the buffer's pages,
-        // and corrupts the heap if the send's worker is gone by then. Without it, older releases
-        // crash on that abort.
-        if !older_than(22) && domains.iter().all(|name| FREE_TO_REGISTER.contains(&&**name)) {
-            defaults.push(("RCACHE_ENABLE", "n"));
-        }
-        // UCX crashes if a new endpoint takes over a socket on which one of TCP's own puts is
-        // arriving. With failure detection it emulates them anyway.
-        if self.error_mode == ErrorMode::None && !self.stock_peers {
-            defaults.push(("TCP_PUT_ENABLE", "n"));
-        }
-        // A tag receive that has one fragment waits for the others for ever, as UCX does not know
-        // whose they are. Rendezvous has no such gap, but these settings can rule it out.
-        let rendezvous = ["RNDV_THRESH", "RNDV_INTRA_THRESH", "RNDV_INTER_THRESH", "RNDV_SCHEME"];
-        if self.error_mode == ErrorMode::Peer
-            && rendezvous.iter().all(|name| settings.chosen(name).is_none())
-        {
-            defaults.push(("PROTOS", "^egr*/multi/*"));
         }
         // Failure detection would turn off the pipeline that large GPU messages need where neither
         // cuda_ipc nor a card reaches their memory.
@@ -255,16 +230,26 @@ impl ContextBuilder {
                 | sys::UCP_PARAM_FIELD_MT_WORKERS_SHARED)
                 .into(),
             features: self.features.to_ucx(),
-            request_init: Some(super::request_pool::zero),
+            request_init: request_pool::initializer(),
             mt_workers_shared: 1,
             ..Default::default()
         };
         let mut handle = std::ptr::null_mut();
         // SAFETY: the parameters and the configuration are valid for the call.
-        log::explained("creating a UCX context", || unsafe {
-            sys::ucp_init(&params, settings.as_ptr(), &mut handle)
-        })
-        .map_err(|error| transport::explain_failure(&settings, error))?;
+        let create = || unsafe { sys::ucp_init(&params, settings.as_ptr(), &mut handle) };
+        let ((status, warnings), domains) = shm_reach::opened_by(|| log::capture(create));
+        log::explain("creating a UCX context", status, &warnings)
+            .map_err(|error| transport::explain_failure(&settings, &warnings, error))?;
+        // SAFETY: the context was just made.
+        let transports = unsafe { transport::of_context(handle) };
+        let shm_error_handling = settings.is_on("MM_ERROR_HANDLING");
+        let needs = Needs {
+            sends_messages: shm_error_handling || self.error_mode == ErrorMode::None,
+            has_network: transports.iter().any(Transport::is_network),
+        };
+        let is_in_use = |name: &str| transports.iter().any(|transport| transport.name() == name);
+        // SAFETY: the context has no worker yet, and `RawContext` drops this after it.
+        let reach = unsafe { Reach::new(domains, needs, is_in_use) };
 
         let mut attributes = sys::ucp_context_attr_t {
             field_mask: (sys::UCP_ATTR_FIELD_MEMORY_TYPES | sys::UCP_ATTR_FIELD_REQUEST_SIZE)
@@ -273,7 +258,7 @@ impl ContextBuilder {
         };
         // SAFETY: the context was just made. This query cannot fail.
         unsafe { sys::ucp_context_query(handle, &mut attributes) };
-        super::request_pool::set_request_size(attributes.request_size);
+        request_pool::set_request_size(attributes.request_size);
         let prefers_v6 =
             settings.chosen("TCP_AF_PRIO").is_some_and(|order| order.starts_with("inet6"));
         let raw = RawContext {
@@ -284,23 +269,21 @@ impl ContextBuilder {
                 error_mode: self.error_mode,
                 ip_version: if prefers_v6 { IpVersion::V6 } else { IpVersion::V4 },
                 stock_peers: self.stock_peers,
-                shm_error_handling: settings.is_on("MM_ERROR_HANDLING"),
+                shm_error_handling,
                 new_protocols: settings.is_on("PROTO_ENABLE"),
                 segment_size: settings.size("SEG_SIZE").unwrap_or(8192),
-                caches_registrations: !matches!(
-                    settings.chosen("RCACHE_ENABLE").as_deref(),
-                    Some("n" | "no" | "off" | "0")
-                ),
+                segment_sizes: SegmentSizes::new(|name| given::as_size(&settings.chosen(name)?)),
+                caches_registrations: !settings.is_off("RCACHE_ENABLE"),
                 request_size: attributes.request_size,
                 memory_types: attributes.memory_types,
             },
-            // SAFETY: the context was just made.
-            transports: unsafe { transport::of_context(handle) },
+            transports,
+            reach,
             settings: settings.in_effect(),
             extensions: Attachments::default(),
             _live: fork::Live::new(),
         };
-        transport::check_names(&settings, &raw.transports)?;
+        transport::check_devices(&settings, &warnings)?;
         // SAFETY: `raw` keeps the context alive.
         unsafe { settings.check_transport_values(handle, raw.transports.len()) }?;
         Ok(raw)

@@ -1,7 +1,7 @@
 //! The context: UCX's configuration and devices, shared by workers and memory.
 
 mod builder;
-mod request_pool;
+mod given;
 mod settings;
 pub(crate) mod transport;
 
@@ -21,6 +21,8 @@ use crate::process::cuda_hooks;
 use crate::process::library::older_than;
 use crate::process::origin::Origin;
 use crate::process::{fork, log};
+use crate::workarounds::segment_sizes::SegmentSizes;
+use crate::workarounds::shm_reach::Reach;
 
 /// UCX's configuration and devices. It makes [workers](Context::worker) and
 /// [exposes memory](Context::expose).
@@ -42,6 +44,7 @@ pub(crate) struct RawContext {
     settings: HashMap<String, String>,
     /// What other crates keep until UCX has cleaned up.
     pub(crate) extensions: Attachments,
+    pub(crate) reach: Reach,
     _live: fork::Live,
 }
 
@@ -60,6 +63,7 @@ pub(crate) struct Profile {
     pub(crate) new_protocols: bool,
     /// The size of UCP's own buffers.
     pub(crate) segment_size: usize,
+    pub(crate) segment_sizes: SegmentSizes,
     pub(crate) caches_registrations: bool,
     /// The size of one of UCX's requests.
     pub(crate) request_size: usize,

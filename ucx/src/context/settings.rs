@@ -6,6 +6,7 @@ use std::{env, ptr};
 
 use ucx_sys as sys;
 
+use super::given;
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::library::older_than;
 use crate::process::{log, printed};
@@ -42,12 +43,12 @@ impl Settings {
         self.apply(name, value)
     }
 
-    /// Applies one of this crate's defaults, unless the caller or the environment has spoken.
+    /// Applies one of this crate's defaults, unless the setting has been given a value.
     pub(super) fn set_default(&mut self, name: &str, value: &str) -> Result<()> {
         if self.chosen(name).is_some() { Ok(()) } else { self.apply(name, value) }
     }
 
-    /// The value that a setting was given here or in the environment, under any of its names.
+    /// The value that a setting was given here, in the environment or in a file, under any of its names.
     pub(super) fn chosen(&self, name: &str) -> Option<String> {
         let other_names: &[&str] = match name {
             "MM_ERROR_HANDLING" => &["SYSV_ERROR_HANDLING", "POSIX_ERROR_HANDLING"],
@@ -61,9 +62,7 @@ impl Settings {
             .iter()
             .rev()
             .find(|(set, _)| names.clone().chain(bare).any(|name| name == set));
-        applied
-            .map(|(_, value)| value.clone())
-            .or_else(|| names.find_map(|name| env::var(format!("UCX_{name}")).ok()))
+        applied.map(|(_, value)| value.clone()).or_else(|| names.find_map(given::value_of))
     }
 
     /// Whether a yes-or-no setting is on. Those of transports are taken to be off by default.
@@ -72,12 +71,15 @@ impl Settings {
         ["y", "yes", "on", "1"].iter().any(|yes| value.eq_ignore_ascii_case(yes))
     }
 
-    /// One of UCP's sizes, which UCX prints as `8K`.
+    /// Whether a setting that is on by default, or left to UCX, has been turned off.
+    pub(super) fn is_off(&self, name: &str) -> bool {
+        let value = self.chosen(name).unwrap_or_default();
+        ["n", "no", "off", "0"].iter().any(|no| value.eq_ignore_ascii_case(no))
+    }
+
+    /// One of UCP's sizes.
     pub(super) fn size(&self, name: &str) -> Option<usize> {
-        let value = self.of_ucp(name)?;
-        let digits = value.trim_end_matches(char::is_alphabetic);
-        let unit = ["", "K", "M", "G"].iter().position(|&unit| unit == &value[digits.len()..])?;
-        digits.parse::<usize>().ok()?.checked_mul(1 << (10 * unit))
+        given::as_size(&self.of_ucp(name)?)
     }
 
     /// The value in effect, if `name` is a setting of UCP itself.

@@ -8,7 +8,7 @@ use ucx_sys as sys;
 
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process::{self, log, printed};
+use crate::process::{log, printed};
 
 /// A transport on a device, such as `tcp` on `eth0`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,7 +20,7 @@ pub struct Transport {
 impl Transport {
     /// Every transport and device that the loaded UCX finds on this host, whatever the settings.
     pub fn available() -> Result<Vec<Transport>> {
-        let found = process::initialize().and_then(|()| on_this_host());
+        let found = crate::workarounds::initialize().and_then(|()| on_this_host());
         log::deliver();
         found
     }
@@ -38,6 +38,12 @@ impl Transport {
     /// Whether this is one of the shared-memory transports, which `UCX_TLS` calls `shm`.
     pub fn is_shared_memory(&self) -> bool {
         ["posix", "sysv", "xpmem", "cma", "knem"].contains(&self.name())
+    }
+
+    /// Whether it reaches other hosts.
+    pub(super) fn is_network(&self) -> bool {
+        const WITHIN_A_HOST: [&str; 6] = ["self", "cuda", "rocm", "ze_", "gdr_", "gaudi"];
+        !self.is_shared_memory() && !WITHIN_A_HOST.iter().any(|start| self.name.starts_with(start))
     }
 
     /// Reads UCX's `name/device`.
@@ -209,61 +215,6 @@ pub(crate) fn name_in(field: &[c_char]) -> String {
     String::from_utf8_lossy(&Vec::from_iter(bytes)).into_owned()
 }
 
-/// What `UCX_TLS` may name on some host. One cluster's setting often lists more than a host has.
-const KNOWN_NAMES: &[&str] = &[
-    "all",
-    "self",
-    "tcp",
-    "sm",
-    "shm",
-    "mm",
-    "posix",
-    "sysv",
-    "xpmem",
-    "cma",
-    "knem",
-    "ib",
-    "rc",
-    "rc_v",
-    "rc_x",
-    "rc_verbs",
-    "rc_mlx5",
-    "rc_gda",
-    "ud",
-    "ud_v",
-    "ud_x",
-    "ud_verbs",
-    "ud_mlx5",
-    "dc",
-    "dc_x",
-    "dc_mlx5",
-    "gga",
-    "gga_mlx5",
-    "srd",
-    "ugni",
-    "cuda",
-    "cuda_copy",
-    "cuda_ipc",
-    "gdr_copy",
-    "rocm",
-    "rocm_copy",
-    "rocm_ipc",
-    "ze",
-    "ze_copy",
-    "ze_ipc",
-    "gaudi",
-    "gaudi_gdr",
-];
-
-/// The names that a setting asks for. An excluding list asks for none.
-fn asked_for(value: &str) -> Vec<&str> {
-    if value.starts_with('^') || value == "all" {
-        Vec::new()
-    } else {
-        value.split_terminator(',').collect()
-    }
-}
-
 fn unavailable(setting: &str, value: &str, what: &str, choices: BTreeSet<&str>) -> Error {
     let choices = Vec::from_iter(choices).join(", ");
     Error::new(
@@ -277,48 +228,33 @@ fn no_such_transport(value: &str, what: &str) -> Result<()> {
     Err(unavailable("TLS", value, what, host.iter().map(Transport::name).chain(["shm"]).collect()))
 }
 
-/// UCX only warns about a made-up name, and goes on with whatever is left.
-pub(super) fn check_names(settings: &Settings, in_use: &[Transport]) -> Result<()> {
-    let devices = settings.chosen("NET_DEVICES").unwrap_or_default();
-    let asked = asked_for(&devices);
-    // An RDMA device may be named without its port.
-    let is_asked = |transport: &Transport| {
-        asked.iter().any(|&name| {
-            [Some(transport.device()), transport.device.split(':').next()].contains(&Some(name))
-        })
-    };
-    if !asked.is_empty() && !in_use.iter().any(is_asked) {
+/// UCX only warns of the names that a host lacks, since one cluster's setting often lists many, and
+/// goes on with whatever is left. With no device left it would start too, and reach no other host.
+pub(super) fn check_devices(settings: &Settings, warnings: &[String]) -> Result<()> {
+    let value = settings.chosen("NET_DEVICES").unwrap_or_default();
+    let names = || value.split_terminator(',');
+    // The warning goes on to list the devices that are there.
+    let mut missing = warnings.iter().filter_map(|warning| {
+        Some(warning.strip_prefix("network device")?.split_once("not available")?.0)
+    });
+    if missing.any(|list| names().all(|name| list.contains(&format!("'{name}'")))) {
         let host = on_this_host()?;
-        if !host.iter().any(is_asked) {
-            let network = host.iter().filter(|t| {
-                !t.is_shared_memory() && t.name != "self" && !t.name.starts_with("cuda")
-            });
-            return Err(unavailable(
-                "NET_DEVICES",
-                &devices,
-                "no device of this host",
-                network.map(Transport::device).collect(),
-            ));
-        }
-    }
-
-    let transports = settings.chosen("TLS").unwrap_or_default();
-    for entry in asked_for(&transports) {
-        let name = entry.trim_start_matches('\\').split(':').next().unwrap_or_default();
-        let is_among = |list: &[Transport]| list.iter().any(|transport| transport.name == name);
-        if !KNOWN_NAMES.contains(&name) && !is_among(in_use) && !is_among(&on_this_host()?) {
-            return no_such_transport(&transports, &format!("the unknown transport {name:?}"));
+        let choices: BTreeSet<_> =
+            host.iter().filter(|it| it.is_network()).map(Transport::device).collect();
+        // Old releases also warn of a device that only the other settings rule out.
+        if !names().any(|name| choices.contains(name)) {
+            return Err(unavailable("NET_DEVICES", &value, "no device of this host", choices));
         }
     }
     Ok(())
 }
 
 /// Blames the settings, if they are why UCX found nothing to use.
-pub(super) fn explain_failure(settings: &Settings, error: Error) -> Error {
+pub(super) fn explain_failure(settings: &Settings, warnings: &[String], error: Error) -> Error {
     if error.status() != Some(sys::UCS_ERR_NO_DEVICE.into()) {
         return error;
     }
-    let blame = check_names(settings, &[]).and_then(|()| match settings.chosen("TLS") {
+    let blame = check_devices(settings, warnings).and_then(|()| match settings.chosen("TLS") {
         _ if settings.chosen("TCP_AF_PRIO").is_some_and(|order| order == "inet6") => {
             let (version, cure) = (crate::Version::loaded(), "use IPv4, or UCX 1.22");
             let message =

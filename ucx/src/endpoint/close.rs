@@ -15,9 +15,9 @@ use super::table::Table;
 use super::{Endpoint, control};
 use crate::context::ErrorMode;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process::library::older_than;
 use crate::request::posted::Started;
 use crate::request::{Operation, Request, opaque_debug};
+use crate::workarounds::register::UNHEARD_RENDEZVOUS;
 use crate::worker::Worker;
 use crate::worker::core::{Core, Hook};
 use crate::worker::lock::Locked;
@@ -216,7 +216,7 @@ impl EndpointState {
         let says_goodbye = self.owes_goodbye();
         self.enter(Phase::Confirming);
         // To older releases, a rendezvous message with no handler is a read past an array's end.
-        if says_goodbye && self.kind_of_peer.get() != PeerKind::Ours && older_than(21) {
+        if says_goodbye && self.kind_of_peer.get() != PeerKind::Ours && UNHEARD_RENDEZVOUS.is_on() {
             let (core, until) = (self.core(), Instant::now() + LINGER);
             increment(&self.closing.steps);
             let action = Action::Run(Rc::new(Linger(self.clone())));

@@ -12,10 +12,12 @@ use super::table::{Table, on_failure};
 use super::{Endpoint, RawSocketAddr, control, resolve};
 use crate::context::ErrorMode;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process::broken_sockets::connecting_by_address;
-use crate::process::guards::guarded;
+use crate::process::origin::Origin;
 use crate::process::shortage::require_descriptors;
 use crate::request::{Operation, Request, opaque_debug};
+use crate::workarounds::interpose::broken_sockets::connecting_by_address;
+use crate::workarounds::interpose::{Role, guarded, making};
+use crate::workarounds::segment_sizes::SegmentSizes;
 use crate::worker::Worker;
 use crate::worker::address::Address;
 use crate::worker::core::Core;
@@ -33,6 +35,9 @@ const CURE: &str = "the peer must be alive, in the same error mode, and share a 
 
 /// A hello may trail the end of the handshake. Only a peer on plain UCX makes this run out.
 const HELLO_GRACE: Duration = Duration::from_millis(200);
+/// A client answers the server's hello before its own connect ends, and so says which regions are its
+/// own. This runs out only if it had stopped waiting for that hello, and makes no progress now.
+const ANSWER_GRACE: Duration = Duration::from_secs(1);
 
 impl<M: Threading> Worker<M> {
     /// Connects to a listener: [`connect_timeout`](Self::connect_timeout) with 10 seconds.
@@ -63,12 +68,12 @@ impl<M: Threading> Worker<M> {
                 ..Default::default()
             };
             // SAFETY: the parameters point into `raw`.
-            let state = unsafe { create(&core, params, Some(address), true) }?;
+            let state = unsafe { create(&core, params, Some(address), None, true) }?;
             // An id of the user's own takes the place of the one that invites the server's hello.
             let kind = match (core.profile.stock_peers, core.client_id) {
                 (true, _) => PeerKind::Plain,
                 (false, Some(_)) => PeerKind::Ours,
-                (false, None) => PeerKind::Unknown(None),
+                (false, None) => PeerKind::Unknown,
             };
             Ok(Request::pending(self, Connect::new(state.handshake(kind, timeout))))
         });
@@ -95,10 +100,10 @@ impl<M: Threading> Worker<M> {
             ..Default::default()
         };
         // SAFETY: the address is whole: it passed its checksum, or the caller of `from_raw` said so.
-        let (state, failure) =
-            connecting_by_address(|| unsafe { create(&core, params, None, false) });
+        let (state, failure) = connecting_by_address(|| unsafe {
+            create(&core, params, None, address.origin(), false)
+        });
         let state = state?;
-        state.peer.set(address.origin());
         if let Some(cause) = failure {
             let message = format!("connecting to {}: {cause}; {CURE}", state.peer_name());
             let error = Error::new(ErrorKind::Unreachable, message);
@@ -107,6 +112,9 @@ impl<M: Threading> Worker<M> {
             state.fail(error.clone());
             return Err(error);
         }
+        state
+            .check_segment_sizes(address.segment_sizes())
+            .inspect_err(|it| state.fail(it.clone()))?;
         state.kind_of_peer.set(address.origin().map_or(PeerKind::Plain, |_| PeerKind::Ours));
         super::liveness::watch(&core, &state);
         state.enter(Phase::Open);
@@ -121,6 +129,7 @@ unsafe fn create(
     core: &Core,
     mut params: sys::ucp_ep_params_t,
     peer_addr: Option<SocketAddr>,
+    peer: Option<Origin>,
     is_client: bool,
 ) -> Result<Rc<EndpointState>> {
     params.field_mask |=
@@ -135,10 +144,12 @@ unsafe fn create(
     };
 
     let state = Rc::new(EndpointState::new(core, peer_addr, is_client));
+    state.peer.set(peer);
     let action = if is_client || peer_addr.is_none() { "connecting to" } else { "accepting" };
     // SAFETY: the caller's promise. The core outlives its worker, and so the error handler.
     let create = || unsafe { sys::ucp_ep_create(core.handle(), &params, state.handle.as_ptr()) };
-    core.set_up(format_args!("{action} {}", state.peer_name()), || guarded(create)).map_err(
+    let create = || making(if is_client { Role::Manager } else { Role::Lane }, || guarded(create));
+    core.set_up(format_args!("{action} {}", state.peer_name()), create).map_err(
         |error| match error.kind() {
             ErrorKind::PeerLost if is_client => state.describe(&error),
             ErrorKind::Unreachable | ErrorKind::Unsupported => {
@@ -161,6 +172,7 @@ pub(crate) unsafe fn accept(
     request: sys::ucp_conn_request_h,
     from: SocketAddr,
     client_id: u64,
+    timeout: Duration,
 ) -> Result<Lease> {
     let params = sys::ucp_ep_params_t {
         field_mask: sys::UCP_EP_PARAM_FIELD_CONN_REQUEST.into(),
@@ -168,13 +180,13 @@ pub(crate) unsafe fn accept(
         ..Default::default()
     };
     // SAFETY: the caller's promise.
-    let state = unsafe { create(core, params, Some(from), false) }?;
+    let state = unsafe { create(core, params, Some(from), None, false) }?;
     let kind = match client_id {
         control::ANONYMOUS_CLIENT => PeerKind::Ours,
-        1.. if !core.profile.stock_peers => PeerKind::Unknown(None),
+        1.. if !core.profile.stock_peers => PeerKind::Unknown,
         _ => PeerKind::Plain,
     };
-    Ok(state.handshake(kind, DEFAULT_TIMEOUT))
+    Ok(state.handshake(kind, timeout))
 }
 
 impl EndpointState {
@@ -190,22 +202,34 @@ impl EndpointState {
         lease
     }
 
+    /// Refuses a peer whose buffers this endpoint's lanes would overrun, or that would overrun ours.
+    pub(super) fn check_segment_sizes(&self, peers: Option<SegmentSizes>) -> Result<()> {
+        let uses = |names: &[&str]| self.lanes().iter().any(|lane| names.contains(&lane.name()));
+        let conflict =
+            peers.and_then(|peers| self.core().profile.segment_sizes.conflict(peers, uses));
+        let Some(settings) = conflict else { return Ok(()) };
+        let message =
+            format!("{} has another {settings}: give both contexts the same", self.peer_name());
+        Err(Error::new(ErrorKind::Config, message))
+    }
+
     pub(super) fn owes_hello(&self) -> bool {
         self.kind_of_peer.get() == PeerKind::Ours && !self.has_greeted.get()
     }
 
     /// Whether a connection that is set up should wait a little longer to learn what its peer is.
     pub(super) fn awaits_hello(self: &Rc<Self>) -> bool {
-        match self.kind_of_peer.get() {
-            PeerKind::Unknown(Some(until)) => Instant::now() < until,
-            PeerKind::Unknown(None) => {
-                let (core, until) = (self.core(), Instant::now() + HELLO_GRACE);
-                self.kind_of_peer.set(PeerKind::Unknown(Some(until)));
-                core.timers.insert(core, TimerId::new(core, until), Action::Run(self.clone()));
-                true
-            }
-            PeerKind::Ours | PeerKind::Plain => false,
-        }
+        let grace = match self.kind_of_peer.get() {
+            PeerKind::Unknown => HELLO_GRACE,
+            PeerKind::Ours if !self.is_client && self.peer.get().is_none() => ANSWER_GRACE,
+            PeerKind::Ours | PeerKind::Plain => return false,
+        };
+        let until = self.hello_due.get_or_init(|| {
+            let (core, until) = (self.core(), Instant::now() + grace);
+            core.timers.insert(core, TimerId::new(core, until), Action::Run(self.clone()));
+            until
+        });
+        Instant::now() < *until
     }
 
     /// Whether a finished handshake gives the user an endpoint. A client may have sent its messages

@@ -18,6 +18,7 @@ use super::table::Table;
 use crate::context::Features;
 use crate::error::Result;
 use crate::request::posted::Started;
+use crate::workarounds::segment_sizes::SegmentSizes;
 use crate::worker::core::{Core, Hook};
 use crate::worker::params::Params;
 
@@ -34,7 +35,7 @@ fn post(state: &EndpointState, kind: Header, params: &mut Params) -> sys::ucs_st
     let bytes = kind.encode(&mut space);
     let header = state.core().slots.next().scratch(bytes.len().div_ceil(8)).cast::<u8>();
     let protocol = match kind {
-        Header::Hello(_) => sys::UCP_AM_SEND_FLAG_EAGER,
+        Header::Hello(..) => sys::UCP_AM_SEND_FLAG_EAGER,
         _ => sys::UCP_AM_SEND_FLAG_RNDV,
     };
     params.set_flags(sys::UCP_AM_SEND_FLAG_REPLY | protocol);
@@ -55,7 +56,9 @@ fn post(state: &EndpointState, kind: Header, params: &mut Params) -> sys::ucs_st
 
 pub(super) fn say_hello(state: &Rc<EndpointState>) {
     state.has_greeted.set(true);
-    state.post_step(|params| post(state, Header::Hello(state.core().profile.origin), params));
+    let profile = &state.core().profile;
+    let hello = Header::Hello(profile.origin, Some(profile.segment_sizes));
+    state.post_step(|params| post(state, hello, params));
 }
 
 pub(super) fn say_goodbye(state: &Rc<EndpointState>) {
@@ -74,13 +77,18 @@ pub(crate) fn send_marker(state: &Rc<EndpointState>, kind: Header) -> Result<Sta
 }
 
 /// Answers a hello, once UCX has returned.
-struct Greet(Rc<EndpointState>);
+struct Greet(Rc<EndpointState>, Option<SegmentSizes>);
 
 impl Hook for Greet {
     fn run(self: Rc<Self>, _: &Core) {
         let state = &self.0;
         if state.phase.get() <= Phase::Draining && state.owes_hello() {
             say_hello(state);
+        }
+        if state.phase.get() <= Phase::Draining
+            && let Err(error) = state.check_segment_sizes(self.1)
+        {
+            state.fail(error);
         }
         state.advance();
     }
@@ -105,10 +113,10 @@ pub(crate) unsafe extern "C" fn on_message(
     let header = unsafe { std::slice::from_raw_parts(header.cast::<u8>(), header_len) };
     let Some(state) = core.extension::<Table>().find(params.reply_ep) else { return sys::UCS_OK };
     match Header::decode(header) {
-        Some(Header::Hello(origin)) => {
+        Some(Header::Hello(origin, sizes)) => {
             state.peer.set(Some(origin));
             state.kind_of_peer.set(PeerKind::Ours);
-            core.schedule(Rc::new(Greet(state)));
+            core.schedule(Rc::new(Greet(state, sizes)));
         }
         Some(kind @ (Header::Goodbye | Header::EndOfStream)) => {
             if kind == Header::Goodbye {

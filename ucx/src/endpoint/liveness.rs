@@ -1,15 +1,19 @@
 //! Notices the death of a peer on this host that UCX would miss.
 //!
-//! UCX skips the keepalive of a shared-memory lane while its handshake is pending. So a peer that
-//! dies before it has answered would leave the endpoint waiting for ever.
+//! UCX skips the keepalive of a shared-memory lane while its handshake is pending, and takes a process
+//! that its parent has not reaped for alive. Either would leave the endpoint waiting for ever.
 
-use std::io;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process};
 
 use super::state::{EndpointState, Phase};
 use crate::context::ErrorMode;
 use crate::error::Error;
+use crate::workarounds::register::UNNOTICED_DEATH;
 use crate::worker::core::{Core, Hook};
 use crate::worker::timers::{Action, TimerId};
 
@@ -19,7 +23,8 @@ struct Check(Weak<EndpointState>);
 
 /// Starts to watch the process of an endpoint that was made from a worker address.
 pub(super) fn watch(core: &Core, state: &Rc<EndpointState>) {
-    if core.profile.error_mode == ErrorMode::Peer && state.peer_pid().is_some() {
+    let applies = core.profile.error_mode == ErrorMode::Peer && UNNOTICED_DEATH.is_on();
+    if applies && state.peer_pid().is_some() {
         Rc::new(Check(Rc::downgrade(state))).schedule(core);
     }
 }
@@ -33,10 +38,18 @@ impl EndpointState {
     }
 
     pub(super) fn peer_is_known_dead(&self) -> bool {
-        // SAFETY: no memory is involved, and the signal 0 is not delivered.
-        self.peer_pid().is_some_and(|pid| unsafe { libc::kill(pid as libc::pid_t, 0) } != 0)
-            && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+        let Some(pid) = self.peer_pid().and_then(|pid| Pid::from_raw(pid as i32)) else {
+            return false;
+        };
+        test_kill_process(pid) == Err(Errno::SRCH) || is_zombie(pid)
     }
+}
+
+/// Whether the process has ended, and only waits for its parent to notice.
+fn is_zombie(pid: Pid) -> bool {
+    pidfd_open(pid, PidfdFlags::empty()).is_ok_and(|process| {
+        poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+    })
 }
 
 impl Check {

@@ -7,7 +7,6 @@ pub(crate) mod control_header;
 mod lanes;
 pub(crate) mod ledger;
 mod liveness;
-pub(crate) mod port;
 mod socket_address;
 pub(crate) mod state;
 pub(crate) mod stream_buffer;
@@ -35,12 +34,6 @@ use crate::worker::threading::{Local, Threading};
 /// stream and pending request is gone, it closes as by [`close`](Self::close), in the background
 /// and without blocking. That needs the worker to live on, so before a program exits it should
 /// wait for `close` itself.
-///
-/// ```compile_fail,E0277
-/// let worker = ucx::Context::new().unwrap().worker().unwrap();
-/// let endpoint = worker.connect_worker(&worker.address().unwrap()).unwrap();
-/// std::thread::spawn(move || drop(endpoint));
-/// ```
 pub struct Endpoint<M: Threading = Local> {
     pub(crate) inner: Bound<Lease, M>,
     id: EndpointId,

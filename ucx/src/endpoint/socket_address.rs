@@ -1,7 +1,9 @@
 //! Socket addresses, between Rust and UCX.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6, ToSocketAddrs};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::ptr;
 
+use rustix::net::SocketAddrAny;
 use ucx_sys as sys;
 
 use crate::context::IpVersion;
@@ -44,61 +46,24 @@ fn version_of(address: &SocketAddr) -> IpVersion {
 }
 
 /// A socket address in C's form.
-pub(crate) struct RawSocketAddr(pub(crate) libc::sockaddr_storage);
+pub(crate) struct RawSocketAddr(SocketAddrAny);
 
 impl RawSocketAddr {
     pub(crate) fn new(address: SocketAddr) -> RawSocketAddr {
-        // SAFETY: all zeroes is a valid `sockaddr_storage`, which fits every kind of address.
-        unsafe {
-            let mut storage: libc::sockaddr_storage = std::mem::zeroed();
-            match address {
-                SocketAddr::V4(v4) => {
-                    let raw = &mut *(&raw mut storage).cast::<libc::sockaddr_in>();
-                    raw.sin_family = libc::AF_INET as _;
-                    raw.sin_port = v4.port().to_be();
-                    raw.sin_addr.s_addr = v4.ip().to_bits().to_be();
-                }
-                SocketAddr::V6(v6) => {
-                    let raw = &mut *(&raw mut storage).cast::<libc::sockaddr_in6>();
-                    raw.sin6_family = libc::AF_INET6 as _;
-                    raw.sin6_port = v6.port().to_be();
-                    raw.sin6_addr.s6_addr = v6.ip().octets();
-                    raw.sin6_scope_id = v6.scope_id();
-                }
-            }
-            RawSocketAddr(storage)
-        }
+        RawSocketAddr(address.into())
     }
 
     /// Points into `self`.
     pub(crate) fn for_ucx(&self) -> sys::ucs_sock_addr_t {
-        let len = if self.is_v4() {
-            size_of::<libc::sockaddr_in>()
-        } else {
-            size_of::<libc::sockaddr_in6>()
-        };
-        sys::ucs_sock_addr_t { addr: (&raw const self.0).cast(), addrlen: len as _ }
+        sys::ucs_sock_addr_t { addr: self.0.as_ptr().cast(), addrlen: self.0.addr_len() }
     }
 
-    fn is_v4(&self) -> bool {
-        self.0.ss_family == libc::AF_INET as libc::sa_family_t
-    }
-
-    pub(crate) fn get(&self) -> SocketAddr {
-        // SAFETY: the storage is initialised, and large and aligned enough for either kind.
-        let (v4, v6) = unsafe {
-            (
-                &*(&raw const self.0).cast::<libc::sockaddr_in>(),
-                &*(&raw const self.0).cast::<libc::sockaddr_in6>(),
-            )
+    /// The address that UCX has written to `storage`, if it is an IP address.
+    pub(crate) fn read(storage: &libc::sockaddr_storage) -> Option<SocketAddr> {
+        // SAFETY: all of the storage is initialised.
+        let any = unsafe {
+            SocketAddrAny::read(ptr::from_ref(storage).cast(), size_of_val(storage) as _)
         };
-        if self.is_v4() {
-            return SocketAddr::new(
-                Ipv4Addr::from_bits(u32::from_be(v4.sin_addr.s_addr)).into(),
-                u16::from_be(v4.sin_port),
-            );
-        }
-        let ip = Ipv6Addr::from(v6.sin6_addr.s6_addr);
-        canonical(SocketAddrV6::new(ip, u16::from_be(v6.sin6_port), 0, v6.sin6_scope_id).into())
+        any.try_into().ok().map(canonical)
     }
 }

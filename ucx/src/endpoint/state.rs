@@ -46,8 +46,8 @@ pub(crate) enum Phase {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum PeerKind {
     Ours,
-    /// If it is ours, its hello is on the way. The time is when to stop waiting, once that is set.
-    Unknown(Option<Instant>),
+    /// If it is ours, its hello is on the way.
+    Unknown,
     Plain,
 }
 
@@ -111,6 +111,8 @@ pub(crate) struct EndpointState {
     pub(crate) peer: Cell<Option<Origin>>,
     pub(super) is_client: bool,
     pub(super) has_greeted: Cell<bool>,
+    /// When the handshake stops waiting for the peer's hello.
+    pub(super) hello_due: OnceCell<Instant>,
     pub(super) was_open: Cell<bool>,
     pub(super) kind_of_peer: Cell<PeerKind>,
     /// Handles and pending requests. The endpoint closes when none is left.
@@ -145,6 +147,7 @@ impl EndpointState {
             peer: Cell::new(None),
             is_client,
             has_greeted: Cell::new(false),
+            hello_due: OnceCell::new(),
             was_open: Cell::new(false),
             kind_of_peer: Cell::new(PeerKind::Plain),
             users: Cell::new(0),
@@ -177,6 +180,10 @@ impl EndpointState {
             0
         });
         self.waiters.wake_all(self.core());
+    }
+
+    pub(crate) fn is_accepted(&self) -> bool {
+        self.peer_addr.is_some() && !self.is_client
     }
 
     pub(crate) fn peer_name(&self) -> String {

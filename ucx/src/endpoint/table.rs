@@ -8,7 +8,7 @@ use std::rc::Rc;
 use ucx_sys as sys;
 
 use super::EndpointId;
-use super::state::EndpointState;
+use super::state::{EndpointState, Phase};
 use crate::context::ErrorMode;
 use crate::error::{Error, ErrorKind};
 use crate::worker::core::{Core, Extension, Hook};
@@ -111,6 +111,15 @@ impl Extension for Table {
             super::stream_buffer::collect_arrivals(core, self);
         }
         self.streams.get() > 0
+    }
+
+    /// A peer drops the stream data that it has not collected when a connection ends, though the writer's
+    /// flush has succeeded. The close that dropping the stream began makes it collect that.
+    fn has_parting_work(&self) -> bool {
+        self.open.borrow().values().any(|state| {
+            let is_closing = matches!(state.phase.get(), Phase::Draining | Phase::Confirming);
+            is_closing && state.stream.borrow().is_open && state.sent_messages.get()
+        })
     }
 
     fn shut_down(&self, core: &Core) {

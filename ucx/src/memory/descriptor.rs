@@ -1,5 +1,7 @@
 //! Descriptors: how a region is made known to peers.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, fs, io};
 
@@ -7,6 +9,8 @@ use super::shared_bytes::SharedBytes;
 use crate::buffer::MemoryType;
 use crate::envelope::{Envelope, serde_as_bytes};
 use crate::error::Result;
+use crate::process::library::older_than;
+use crate::process::neighbour::{Neighbour, posix_segment_link};
 use crate::process::origin::Origin;
 
 /// The body is a flags byte, UCX's memory type (1 byte), the address (8), the length (8), the
@@ -137,15 +141,32 @@ impl Descriptor {
         if self.flags & IN_SHARED_MEMORY == 0 || !here.same_pid_namespace(&self.origin) {
             return false;
         }
-        let start = format!("{:x}-", self.address);
-        let is_its_mapping = |line: &str| {
-            line.starts_with(&start)
-                && line.split(' ').nth(1).is_some_and(|mode| mode.ends_with('s'))
+        let posix = self.posix_segment();
+        // System V does not reuse an id soon, and UCX from 1.18 on reports one that is gone.
+        let Some(owner) =
+            Neighbour::new(self.origin.pid()).filter(|_| posix.is_some() || older_than(18))
+        else {
+            return false;
         };
-        match fs::read_to_string(format!("/proc/{}/maps", self.origin.pid())) {
-            Ok(mappings) => !mappings.lines().any(is_its_mapping),
-            Err(error) => error.kind() == io::ErrorKind::NotFound,
-        }
+        let is_there = || {
+            let Some(mapped) = owner.shared_mapping_at(self.address)? else { return Ok(false) };
+            let Some(link) = &posix else { return Ok(true) };
+            let file = fs::metadata(link)?;
+            io::Result::Ok(file.ino() == mapped && file.len() >= self.len as u64)
+        };
+        is_there()
+            .map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |is_there| !is_there)
+    }
+
+    /// The link that UCX would open, if the key is that of a `posix` segment. That part of a key has
+    /// its length, the segment's id and then the address.
+    fn posix_segment(&self) -> Option<PathBuf> {
+        const PART_LEN: u8 = 24;
+        self.key.windows(17).find_map(|part| {
+            let [id, address] = [1, 9].map(|at| u64::from_ne_bytes(part[at..].as_chunks().0[0]));
+            let found = (part[0] >= PART_LEN && address == self.address).then_some(id)?;
+            Some(posix_segment_link(found)?.1)
+        })
     }
 }
 

@@ -50,7 +50,7 @@ impl MemoryHandle {
     pub(super) fn allocate(context: &Arc<RawContext>, len: usize) -> Result<MemoryHandle> {
         let params =
             sys::ucp_mem_map_params_t { flags: sys::UCP_MEM_MAP_ALLOCATE, ..Default::default() };
-        // SAFETY: no memory of ours is involved.
+        // SAFETY: no other memory of ours is involved.
         unsafe { Self::map(context, params, len, MemoryType::Host.into()) }
     }
 

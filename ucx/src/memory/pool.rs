@@ -4,9 +4,9 @@
 //! or shared memory. So this memory never returns to the allocator: it serves later regions only,
 //! and when the context ends its addresses stay reserved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{io, ptr};
 
 use super::handle::MemoryHandle;
@@ -33,54 +33,83 @@ impl Block {
     }
 }
 
+/// Each shared block keeps one of the host's 4,096 System V segments, or a descriptor, until the
+/// context ends. Freeing it sooner would unmap its addresses for a moment, under a peer's late write.
+const MOST_SHARED_OF_A_SIZE: usize = 512;
+/// Regions leave this many of the host's segments to workers, which cannot do without.
+const SEGMENTS_FOR_WORKERS: usize = 256;
+
 pub(super) struct Pool {
     context: Arc<RawContext>,
-    /// Unused blocks by size.
-    free: Mutex<BTreeMap<usize, Vec<Block>>>,
+    by_size: Mutex<BTreeMap<usize, SizeClass>>,
+}
+
+#[derive(Default)]
+struct SizeClass {
+    /// The shared ones, which peers reach faster, come first.
+    unused: VecDeque<Block>,
+    /// Used or not.
+    shared_count: usize,
+}
+
+/// Rounds up by at most an eighth, so that regions of ever new sizes can share a few blocks.
+fn block_size(len: usize) -> Option<usize> {
+    let step = (len.checked_next_power_of_two()? / 16).max(page_size());
+    len.max(1).checked_next_multiple_of(step)
 }
 
 impl Pool {
     pub(super) fn new(context: &Arc<RawContext>) -> Pool {
-        Pool { context: context.clone(), free: Mutex::default() }
+        Pool { context: context.clone(), by_size: Mutex::default() }
+    }
+
+    fn by_size(&self) -> MutexGuard<'_, BTreeMap<usize, SizeClass>> {
+        self.by_size.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn take(&self, len: usize) -> Result<Block> {
-        let size = len
-            .max(1)
-            .checked_next_multiple_of(page_size())
-            .filter(|&size| size <= installed_memory());
+        let size = block_size(len).filter(|_| len <= installed_memory());
         let size = size.ok_or_else(|| {
             Error::new(
                 ErrorKind::Exhausted,
                 format!("a region of {len} bytes is larger than this host's memory"),
             )
         })?;
-        let mut free = self.free.lock().unwrap_or_else(PoisonError::into_inner);
-        let reused =
-            free.range_mut(size..=size.saturating_mul(2)).find_map(|(_, blocks)| blocks.pop());
-        drop(free);
-        reused.map_or_else(|| self.allocate(size), Ok)
+        let mut by_size = self.by_size();
+        let mut fitting = by_size.range_mut(size..=size.saturating_mul(2));
+        if let Some(block) = fitting.find_map(|(_, class)| class.unused.pop_front()) {
+            return Ok(block);
+        }
+        let may_share = by_size.entry(size).or_default().shared_count < MOST_SHARED_OF_A_SIZE;
+        drop(by_size);
+        if may_share && let Some(block) = self.allocate_shared(size)? {
+            self.by_size().entry(size).or_default().shared_count += 1;
+            return Ok(block);
+        }
+        self.allocate_private(size)
     }
 
-    fn allocate(&self, size: usize) -> Result<Block> {
-        let has_shared_memory = self
-            .context
-            .transports
-            .iter()
-            .any(|transport| ["posix", "sysv"].contains(&transport.name()));
+    fn allocate_shared(&self, size: usize) -> Result<Option<Block>> {
+        let has = |name| self.context.transports.iter().any(|transport| transport.name() == name);
+        let is_possible = if has("sysv") { has_spare_segments() } else { has("posix") };
+        if !is_possible {
+            return Ok(None);
+        }
         // UCX falls back on the heap. Only a shared mapping takes `MADV_REMOVE`, which tells them
         // apart; its last page is spare, so that the test unpins none of the block's.
         let spare = page_size();
-        if has_shared_memory
-            && let Ok(mut handle) = MemoryHandle::allocate(&self.context, size + spare)
-        {
+        if let Ok(mut handle) = MemoryHandle::allocate(&self.context, size + spare) {
             let addresses = &mut handle.registration.addresses;
             addresses.end -= spare;
             // SAFETY: the page is newly allocated, and nothing else knows it.
             if unsafe { advise(addresses.end..addresses.end + spare, libc::MADV_REMOVE) } {
-                return Ok(Block { key: handle.pack_key()?, handle, is_shared: true });
+                return Ok(Some(Block { key: handle.pack_key()?, handle, is_shared: true }));
             }
         }
+        Ok(None)
+    }
+
+    fn allocate_private(&self, size: usize) -> Result<Block> {
         let start = reserve(None, size).map_err(|error| {
             Error::from_os(error, &format!("allocating a region of {size} bytes"))
         })?;
@@ -100,38 +129,63 @@ impl Pool {
         if fork::inherited() {
             return std::mem::forget(block);
         }
-        // A device that has pinned the pages would go on using the old ones after they are dropped.
-        let is_unpinned = self
-            .context
-            .transports
-            .iter()
-            .all(|t| t.is_shared_memory() || ["self", "tcp"].contains(&t.name()));
+        self.empty(&block);
+        let mut by_size = self.by_size();
+        let unused = &mut by_size.entry(block.addresses().len()).or_default().unused;
+        if block.is_shared { unused.push_front(block) } else { unused.push_back(block) }
+    }
+
+    fn empty(&self, block: &Block) {
+        // A card, or the driver of knem or XPMEM, would go on using the old pages after they are dropped.
+        const PINNING_NOTHING: [&str; 5] = ["self", "tcp", "posix", "sysv", "cma"];
+        let is_unpinned =
+            self.context.transports.iter().all(|it| PINNING_NOTHING.contains(&it.name()));
         let advice = if block.is_shared { libc::MADV_REMOVE } else { libc::MADV_DONTNEED };
+        let (addresses, len) = (block.addresses(), block.addresses().len());
         // SAFETY: the block's region is gone, so nothing in this process uses its pages.
         unsafe {
-            if !(is_unpinned && advise(block.addresses(), advice)) {
-                block.start().write_bytes(0, block.addresses().len());
+            // Before Linux 5.19 the advice leaves a huge page as it is, unless it covers all of it.
+            let is_dropped = is_unpinned
+                && advise(addresses.clone(), advice)
+                && !is_resident(addresses.end - page_size());
+            if !is_dropped {
+                block.start().write_bytes(0, len);
             }
         }
-        self.free
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(block.addresses().len())
-            .or_default()
-            .push(block);
     }
+}
+
+fn has_spare_segments() -> bool {
+    // These are `SHM_INFO` and `IPC_INFO`, whose structs start with the segments in use, and have
+    // their limit as the third word.
+    let [usage, limits] = [14, libc::IPC_INFO].map(|command| {
+        let mut words = [0usize; 16];
+        // SAFETY: either struct is smaller than the array.
+        unsafe { libc::shmctl(0, command, words.as_mut_ptr().cast()) };
+        words
+    });
+    let (used, most) = (usage[0] as u32 as usize, limits[2]);
+    // A host that allows none has `posix` instead.
+    most == 0 || used + SEGMENTS_FOR_WORKERS.min(most / 2) < most
+}
+
+fn is_resident(page: usize) -> bool {
+    let mut state = 0;
+    // SAFETY: the call writes one byte for the one page.
+    unsafe { libc::mincore(ptr::without_provenance_mut(page), 1, &mut state) };
+    state & 1 != 0
 }
 
 /// Every worker that could serve a late write, and every region, is gone.
 impl Drop for Pool {
     fn drop(&mut self) {
-        let free = std::mem::take(self.free.get_mut().unwrap_or_else(PoisonError::into_inner));
-        for block in free.into_values().flatten().filter(|_| !fork::inherited()) {
+        let classes = std::mem::take(&mut *self.by_size()).into_values();
+        for block in classes.flat_map(|class| class.unused).filter(|_| !fork::inherited()) {
             let (addresses, is_shared) = (block.addresses(), block.is_shared);
             drop(block);
-            // CMA can still write here, and a restarted context could be sent a stale put.
             if is_shared {
-                _ = reserve(Some(addresses.start), addresses.len());
+                // CMA can still write there, and a restarted context could be sent a stale put.
+                _ = reserve(Some(addresses.start), addresses.len() + page_size());
             } else {
                 // SAFETY: nothing uses the pages.
                 unsafe { advise(addresses, libc::MADV_DONTNEED) };
@@ -145,7 +199,8 @@ pub(crate) fn installed_memory() -> usize {
     (unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as usize).saturating_mul(page_size())
 }
 
-/// Maps private zero pages, at `address` if that is given and free.
+/// Maps private zero pages, at `address` if that is given and free. This and [`advise`] go through
+/// libc, whose calls UCX watches to keep its registrations current.
 fn reserve(address: Option<usize>, len: usize) -> io::Result<*mut u8> {
     let placement = address.map_or(0, |_| libc::MAP_FIXED_NOREPLACE | libc::MAP_NORESERVE);
     let (protection, flags) =

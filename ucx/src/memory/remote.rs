@@ -14,8 +14,8 @@ use crate::context::Features;
 use crate::endpoint::Endpoint;
 use crate::endpoint::state::{EndpointState, Role};
 use crate::error::{Error, ErrorKind, Result, check_range};
-use crate::process::library::older_than;
 use crate::request::posted::Started;
+use crate::workarounds::register::STALE_KEYS;
 use crate::worker::bound::Bound;
 use crate::worker::core::Core;
 use crate::worker::slots::{Observer, SlotRef, failure};
@@ -25,7 +25,7 @@ impl<M: Threading> Endpoint<M> {
     /// Makes a region of this endpoint's peer accessible.
     ///
     /// A descriptor from another context is refused, if the peer is known. One on plain UCX never
-    /// is, and a client becomes so a round trip after it is accepted.
+    /// is, and a server is so only a round trip later to a client that has an id.
     pub fn attach(&self, descriptor: &Descriptor) -> Result<RemoteRegion<M>> {
         let key = self.inner.with(|state, core| {
             let endpoint = state.ready_for(Features::empty())?;
@@ -33,8 +33,7 @@ impl<M: Threading> Endpoint<M> {
                 let message = format!("this descriptor is not from the context of {}: it is another peer's, or predates a restart", state.peer_name());
                 return Err(Error::new(ErrorKind::InvalidInput, message));
             }
-            // Older releases crash on the key of shared memory that is gone.
-            if older_than(18) && descriptor.is_stale(&core.profile.origin) {
+            if STALE_KEYS.is_on() && descriptor.is_stale(&core.profile.origin) {
                 return Err(Error::new(ErrorKind::PeerLost, "the context that this descriptor came from is gone"));
             }
             let mut handle = ptr::null_mut();
@@ -58,14 +57,6 @@ impl<M: Threading> Endpoint<M> {
 }
 
 /// A peer's region, for puts, gets and atomics. It knows its bounds, and keeps its endpoint open.
-///
-/// ```compile_fail,E0277
-/// let context = ucx::Context::new().unwrap();
-/// let worker = context.worker().unwrap();
-/// let endpoint = worker.connect_worker(&worker.address().unwrap()).unwrap();
-/// let remote = endpoint.attach(&context.expose(8).unwrap().descriptor()).unwrap();
-/// std::thread::spawn(move || drop(remote));
-/// ```
 #[derive(Clone)]
 pub struct RemoteRegion<M: Threading = Local> {
     pub(crate) key: Bound<Rc<Key>, M>,

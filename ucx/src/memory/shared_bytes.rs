@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::buffer::MemoryType;
+use crate::buffer::{MemoryType, vec_for};
 use crate::error::{Error, ErrorKind, Result, check_range};
 
 /// Memory that peers, devices and other threads may write while you look at it, so it is copied
@@ -86,9 +86,13 @@ impl SharedBytes {
 
     /// A copy of the `len` bytes at `offset`.
     pub fn read_vec(&self, offset: usize, len: usize) -> Result<Vec<u8>> {
-        self.host_pointer(offset, len)?;
-        let mut bytes = vec![0; len];
-        self.read(offset, &mut bytes).map(|()| bytes)
+        let (from, mut bytes) = (self.host_pointer(offset, len)?, vec_for(len)?);
+        // SAFETY: both ranges are valid for `len` bytes, which the copy initialises.
+        unsafe {
+            copy(from, bytes.as_mut_ptr(), len);
+            bytes.set_len(len);
+        }
+        Ok(bytes)
     }
 
     /// The aligned 32-bit word at `offset`. Its atomic operations also hold against peers' over

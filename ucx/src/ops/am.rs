@@ -21,6 +21,7 @@ use crate::process::library::older_than;
 use crate::request::Request;
 use crate::request::data::{Data, Layout, Parts};
 use crate::request::posted::{Started, Transfer};
+use crate::workarounds::register::EAGER_TO_GPU;
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
 use crate::worker::core::Core;
@@ -354,7 +355,7 @@ impl<M: Threading> AmMessage<M> {
             let mut params = Params::am_receive(core.slots.next());
             let (start, _) = data.describe(core, &mut params)?;
             // Older releases crash on receiving eager data that they had to reassemble.
-            if let Some(from) = self.data().filter(|_| older_than(22)) {
+            if let Some(from) = self.data().filter(|_| EAGER_TO_GPU.is_on()) {
                 // SAFETY: the buffer has space for the data, in memory that `describe` has admitted.
                 return unsafe { copy_to_device(core, from, data) };
             }

@@ -15,9 +15,9 @@ use super::am::{AmMessage, Arrival, check_id};
 use crate::endpoint::control;
 use crate::endpoint::table::Table;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process::library::older_than;
 use crate::process::log;
 use crate::request::{Operation, Request, opaque_debug, poll_next};
+use crate::workarounds::register::UNSET_HANDLERS;
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
 use crate::worker::core::{Core, Extension};
@@ -297,7 +297,7 @@ pub(crate) fn install_handlers(core: &Core) -> Result<()> {
             ptr::from_ref(core).cast_mut().cast(),
         )?;
         // Older releases call through garbage for an unset id below a set one.
-        let unset = if older_than(20) { 0..control::ID } else { 0..0 };
+        let unset = if UNSET_HANDLERS.is_on() { 0..control::ID } else { 0..0 };
         unset
             .into_iter()
             .try_for_each(|id| set_handler(core, id, Some(on_stray_message), ptr::null_mut()))

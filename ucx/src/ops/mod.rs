@@ -13,19 +13,8 @@ pub(crate) mod tag;
 
 pub use batch::Block;
 
-use crate::error::{Error, ErrorKind, Result};
-
-/// Room for a message whose size a peer chose.
-fn vec_for(len: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match bytes.try_reserve_exact(len) {
-        Ok(()) => Ok(bytes),
-        Err(_) => Err(Error::new(
-            ErrorKind::Exhausted,
-            format!("there is no memory for a message of {len} bytes"),
-        )),
-    }
-}
+use crate::buffer::vec_for;
+use crate::error::{Error, ErrorKind};
 
 #[cold]
 fn too_long(message_len: Option<usize>, space: usize) -> Error {

@@ -31,7 +31,35 @@ fn shortcut(core: &Core, key: &Key, offset: usize, data: Data) -> Option<*mut u8
     Some(start.as_ptr().wrapping_add(offset))
 }
 
+/// A longer copy is made with a shared worker unlocked, so that its other users need not wait.
+const LONGEST_LOCKED_COPY: usize = 1 << 20;
+
 impl<M: Threading> RemoteRegion<M> {
+    /// Copies between `data` and the mapped bytes at `offset`, if that is long and can simply be done.
+    /// Returns whether it has. Errors are left for the posting call to find.
+    ///
+    /// # Safety
+    ///
+    /// `data` must be valid, and writable unless `is_put`.
+    #[inline(always)]
+    unsafe fn copy_unlocked(&self, offset: usize, data: Data, is_put: bool) -> bool {
+        if !M::SHARED || data.len() <= LONGEST_LOCKED_COPY {
+            return false;
+        }
+        let mapped = self.key.with(|key, core| {
+            key.endpoint.ready_for(Features::RMA).and(self.address_of(offset, data.len())).ok()?;
+            shortcut(core, key, offset, data)
+        });
+        let Some(mapped) = mapped else { return false };
+        let (from, to) =
+            if is_put { (data.bytes.cast(), mapped) } else { (mapped, data.bytes.cast()) };
+        atomic::fence(Ordering::Acquire);
+        // SAFETY: both ranges have that size and lie in host memory. `self` keeps the mapping.
+        unsafe { copy(from, to, data.len()) };
+        atomic::fence(Ordering::Release);
+        true
+    }
+
     /// Writes `buffer`'s contents at `offset`, and gives the buffer back once it can be reused.
     ///
     /// The bytes are at the target only after a [flush](crate::Endpoint::flush). Unless the region
@@ -40,8 +68,12 @@ impl<M: Threading> RemoteRegion<M> {
     /// Dropping the request does not stop the put, and a flush still covers it.
     #[inline(always)]
     pub fn put<B: Buffer>(&self, offset: usize, buffer: B) -> Request<Transfer<B>, M> {
+        let data = Data::contents(&buffer);
+        // SAFETY: the buffer is ours, and is only read.
+        let is_copied =
+            data.as_ref().is_ok_and(|&data| unsafe { self.copy_unlocked(offset, data, true) });
         self.key.worker().post(
-            Data::contents(&buffer),
+            data,
             buffer,
             #[inline(always)]
             |core, data| {
@@ -49,6 +81,10 @@ impl<M: Threading> RemoteRegion<M> {
                 let (endpoint, address) =
                     (key.endpoint.ready_for(Features::RMA)?, self.address_of(offset, data.len())?);
                 if data.len() == 0 {
+                    return Ok(Started::Done(Outcome::default()));
+                }
+                if is_copied {
+                    key.endpoint.ledger.count_write();
                     return Ok(Started::Done(Outcome::default()));
                 }
                 if data.len() <= SHORT_PUT_BYTES
@@ -75,7 +111,7 @@ impl<M: Threading> RemoteRegion<M> {
 
     /// Reads the `len` bytes at `offset` into the start of `buffer`'s space.
     ///
-    /// From a region in shared memory this call makes the whole copy, with the worker locked. That
+    /// From a region in shared memory this call makes the whole copy. That
     /// can succeed after the peer has died, until its death is noticed.
     ///
     /// Dropping the request does not stop the get.
@@ -86,12 +122,17 @@ impl<M: Threading> RemoteRegion<M> {
         len: usize,
         mut buffer: B,
     ) -> Request<Fill<B>, M> {
-        self.key.worker().post(Data::space(&mut buffer), (buffer, len), |core, data| {
+        let data = Data::space(&mut buffer);
+        let is_copied = data.as_ref().is_ok_and(|data| {
+            // SAFETY: the buffer is ours, and has space for `len` bytes.
+            len <= data.len() && unsafe { self.copy_unlocked(offset, data.part(0, len), false) }
+        });
+        self.key.worker().post(data, (buffer, len), |core, data| {
             let key = self.key.get(core);
             let (endpoint, address) =
                 (key.endpoint.ready_for(Features::RMA)?, self.address_of(offset, len)?);
             check_range(0, len, data.len(), "buffer")?;
-            if len == 0 {
+            if len == 0 || is_copied {
                 return Ok(Started::Done(Outcome::default()));
             }
             if let Some(from) = shortcut(core, key, offset, data.part(0, len)) {

@@ -65,7 +65,7 @@ pub fn library_path() -> Option<PathBuf> {
     path.canonicalize().ok().or_else(|| std::env::current_exe().ok())
 }
 
-pub(super) fn file_containing(code: *const ()) -> Option<PathBuf> {
+pub(crate) fn file_containing(code: *const ()) -> Option<PathBuf> {
     // SAFETY: `dladdr` takes any address, and on success names the file with a C string.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
@@ -75,7 +75,7 @@ pub(super) fn file_containing(code: *const ()) -> Option<PathBuf> {
 }
 
 /// Whether this crate is part of a shared library rather than of the program.
-pub(super) fn is_in_library() -> bool {
+pub(crate) fn is_in_library() -> bool {
     // SAFETY: this only reads the auxiliary vector.
     let program = unsafe { libc::getauxval(libc::AT_PHDR) };
     file_containing(program as *const ()) != file_containing(is_in_library as *const ())

@@ -117,11 +117,21 @@ pub(crate) fn explained(
     action: impl std::fmt::Display,
     call: impl FnOnce() -> sys::ucs_status_t,
 ) -> Result<()> {
-    let (status, mut lines) = capture(call);
+    let (status, lines) = capture(call);
+    explain(action, status, &lines)
+}
+
+/// The second half of [`explained`], for a caller that has captured the lines itself.
+pub(crate) fn explain(
+    action: impl std::fmt::Display,
+    status: sys::ucs_status_t,
+    lines: &[String],
+) -> Result<()> {
     if status == sys::UCS_OK {
         return Ok(());
     }
     let error = Error::from_status(status, action);
+    let mut lines = lines.to_vec();
     lines.dedup();
     if lines.is_empty() {
         return Err(error);

@@ -1,39 +1,26 @@
-//! What concerns the whole process: the loaded library, its log, sockets, shared memory, signals and forks.
+//! What concerns the whole process: the loaded library, its log, descriptors, signals and forks.
 
-pub(crate) mod broken_sockets;
 pub(crate) mod cuda_hooks;
-mod device_order;
 pub(crate) mod fork;
-pub(crate) mod guards;
-mod imports;
 pub(crate) mod library;
 pub(crate) mod log;
+pub(crate) mod neighbour;
 pub(crate) mod origin;
-pub(crate) mod sharers;
-pub(crate) mod shm_queue;
 pub(crate) mod shortage;
 mod signals;
-mod spare_descriptor;
-mod stale_events;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 use crate::error::Result;
 
-/// Readies the process for UCX. Call it before anything that creates UCX objects.
+/// The part of [`workarounds::initialize`](crate::workarounds::initialize) that repairs nothing.
 pub(crate) fn initialize() -> Result<()> {
     signals::finish();
     library::check_version()?;
     log::install();
-    guards::install();
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        library::stay_loaded();
-        device_order::install();
-        // SAFETY: this runs once, before this crate makes a worker.
-        unsafe { ucx_sys::ucx_sys_make_atomics_abortable() }
-    });
+    ONCE.call_once(library::stay_loaded);
     fork::watch()
 }
 

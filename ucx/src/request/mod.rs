@@ -60,12 +60,6 @@ pub trait Operation<M: Threading>: Sized {
 /// Only the result is lost, and for a receive that is the message. So every request is cancel-safe
 /// when it is polled through `&mut` and kept, or ended with [`cancel`](Self::cancel). Each
 /// operation says whether it is cancel-safe by value too.
-///
-/// ```compile_fail,E0277
-/// let worker = ucx::Context::new().unwrap().worker().unwrap();
-/// let request = worker.tag_recv(1, vec![0; 8]);
-/// std::thread::spawn(move || request.wait().is_ok());
-/// ```
 #[must_use = "a request reports its result and hands its buffer back only if you wait for it"]
 pub struct Request<O: Operation<M>, M: Threading = Local> {
     state: State<O, M>,

@@ -77,7 +77,7 @@ impl WorkerBuilder {
     }
 
     fn create<M: Threading>(&self) -> Result<(Worker<M>, Arc<Core>)> {
-        process::initialize()?;
+        crate::workarounds::initialize()?;
         if let Some(id @ (0 | ANONYMOUS_CLIENT)) = self.client_id {
             return Err(Error::new(
                 ErrorKind::InvalidInput,
@@ -88,6 +88,7 @@ impl WorkerBuilder {
         let profile = *self.context.profile();
         let core = Core::new(
             profile,
+            &self.context.raw().reach,
             self.client_id,
             self.client_id.unwrap_or(ANONYMOUS_CLIENT),
             self.spin,

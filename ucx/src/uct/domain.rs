@@ -13,11 +13,12 @@ use crate::buffer::MemoryType;
 use crate::context::transport::{self, Components, Transport};
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::library::Version;
-use crate::process::{self, fork, log};
+use crate::process::{fork, log};
 
 /// Runs a set-up step, and then passes on what UCX logged.
 pub(super) fn setting_up<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outcome = process::initialize().and_then(|()| check_release()).and_then(|()| step());
+    let outcome =
+        crate::workarounds::initialize().and_then(|()| check_release()).and_then(|()| step());
     log::deliver();
     outcome
 }

@@ -16,6 +16,7 @@ use super::slot::{Action, Slot};
 use crate::buffer::{Buffer, MemoryType};
 use crate::error::{BufferError, Error, ErrorKind, Result};
 use crate::process::{fork, log};
+use crate::workarounds::interpose::{Role, making};
 
 /// The result of an operation that owns a buffer.
 pub(super) type Returned<B> = Result<B, BufferError<B>>;
@@ -89,13 +90,14 @@ impl Pairing {
             handle.interface.check_reach(peer)?;
             let (device, endpoint) = (peer.device.padded(), endpoint.padded());
             // SAFETY: the endpoint is new, and the addresses are from its transport and release.
-            log::explained("connecting", || unsafe {
+            let connect = || unsafe {
                 sys::uct_ep_connect_to_ep(
                     handle.link.handle(),
                     device.as_ptr().cast(),
                     endpoint.as_ptr().cast(),
                 )
-            })
+            };
+            log::explained("connecting", || making(Role::Lane, connect))
         })?;
         Ok(handle.connected_to(peer))
     }

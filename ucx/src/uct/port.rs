@@ -17,6 +17,7 @@ use super::link::Link;
 use crate::context::transport::Transport;
 use crate::error::Result;
 use crate::process::log;
+use crate::workarounds::interpose::{Role, making};
 
 const ALL_PROGRESS: u32 = sys::UCT_PROGRESS_SEND | sys::UCT_PROGRESS_RECV;
 
@@ -100,7 +101,9 @@ impl Port {
         let mut handle = ptr::null_mut();
         // SAFETY: by the contract above. The port is closed only when it has no links.
         let link = unsafe {
-            log::explained("connecting", || sys::uct_ep_create(&params, &mut handle))?;
+            log::explained("connecting", || {
+                making(Role::Lane, || sys::uct_ep_create(&params, &mut handle))
+            })?;
             Link::new(handle, self.capabilities.has(sys::UCT_IFACE_FLAG_PENDING))
         };
         if let Some((_, status)) = self.handlers.early_failure.take().filter(|it| it.0 == handle) {
@@ -209,7 +212,7 @@ unsafe fn open_interface(
             }
         }
         let opened = log::explained(format_args!("opening {transport}"), || {
-            sys::uct_iface_open(md, worker, &params, config, &mut handle)
+            making(Role::Lane, || sys::uct_iface_open(md, worker, &params, config, &mut handle))
         });
         sys::uct_config_release(config.cast());
         opened.map(|()| handle)

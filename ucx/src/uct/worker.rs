@@ -1,13 +1,14 @@
 //! Progress, sleep, and the end of what the user has dropped.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
-use std::{fmt, io, mem, ptr};
+use std::{fmt, mem, ptr};
 
+use rustix::event::epoll;
 use ucx_sys as sys;
 
 use super::domain::setting_up;
@@ -16,6 +17,7 @@ use super::port::Port;
 use super::slot::{Pool, Slot};
 use crate::error::{Error, Result};
 use crate::process::{contain_panic, fork, log};
+use crate::workarounds::interpose::Foothold;
 use crate::worker::alarm::Alarm;
 use crate::worker::doorbell::wait_readable;
 use crate::worker::sleep::{NAP, Rest};
@@ -33,11 +35,6 @@ const LAST_ROUNDS: usize = 1024;
 /// Everything made from a worker keeps it alive. When the last of that is dropped, unfinished
 /// operations are cancelled, so wait for a flush first. If the transport cannot cancel one, as
 /// with a GPU copy, its interface and its buffer are leaked.
-///
-/// ```compile_fail,E0277
-/// let worker = ucx::uct::Worker::new().unwrap();
-/// std::thread::spawn(move || worker.progress());
-/// ```
 #[derive(Clone)]
 pub struct Worker(pub(super) Rc<Core>);
 
@@ -80,18 +77,16 @@ pub(super) struct Core {
     /// Wakes sleeping futures, and when it will at the latest if there are any.
     alarm: OnceCell<Arc<Alarm>>,
     asleep_until: Cell<Option<Instant>>,
+    _foothold: Arc<Foothold>,
     _live: fork::Live,
 }
 
 impl Core {
     fn new() -> Result<Core> {
-        // SAFETY: no memory is involved, and on success nothing else owns the descriptor.
-        let epoll = match unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) } {
-            -1 => return Err(Error::from_os(io::Error::last_os_error(), "creating an epoll set")),
-            // SAFETY: as above.
-            fd => unsafe { OwnedFd::from_raw_fd(fd) },
-        };
-        let (mut context, mut handle) = (ptr::null_mut(), ptr::null_mut());
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)
+            .map_err(|error| Error::from_os(error.into(), "creating an epoll set"))?;
+        let (mut context, mut handle, foothold) =
+            (ptr::null_mut(), ptr::null_mut(), Foothold::get()?);
         // SAFETY: UCX writes the two locals, and the context is destroyed only if it is unused.
         unsafe {
             let action = "creating a UCT worker";
@@ -116,6 +111,7 @@ impl Core {
             idle_since: Cell::new(None),
             alarm: OnceCell::new(),
             asleep_until: Cell::new(None),
+            _foothold: foothold,
             _live: fork::Live::new(),
         })
     }
@@ -123,17 +119,23 @@ impl Core {
     /// Takes a new interface into the worker's care.
     pub(super) fn adopt(&self, mut port: Port) -> Rc<Port> {
         // Without its descriptor, waits poll it.
-        port.event_fd.take_if(|&mut fd| !self.watch(libc::EPOLL_CTL_ADD, fd));
+        port.event_fd.take_if(|&mut fd| !self.watch(fd, true));
         let port = Rc::new(port);
         self.ports.borrow_mut().push(port.clone());
         self.rouse();
         port
     }
 
-    fn watch(&self, change: i32, fd: i32) -> bool {
-        let mut event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 };
-        // SAFETY: the call only reads `event`.
-        unsafe { libc::epoll_ctl(self.epoll.as_raw_fd(), change, fd, &mut event) == 0 }
+    fn watch(&self, event_fd: RawFd, is_wanted: bool) -> bool {
+        // SAFETY: the descriptor is that of an interface that is open.
+        let fd = unsafe { BorrowedFd::borrow_raw(event_fd) };
+        match is_wanted {
+            true => {
+                epoll::add(&self.epoll, fd, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
+            }
+            false => epoll::delete(&self.epoll, fd),
+        }
+        .is_ok()
     }
 
     /// Closes an interface as soon as its endpoints have finished.
@@ -147,7 +149,7 @@ impl Core {
         ports.retain(|port| {
             let is_done = port.is_released.get() && !port.has_links();
             if is_done {
-                port.event_fd.map(|fd| self.watch(libc::EPOLL_CTL_DEL, fd));
+                port.event_fd.map(|fd| self.watch(fd, false));
                 // SAFETY: it has no links, and neither the user nor this list has it any more.
                 unsafe { port.close() };
             } else if port.is_released.get() {

@@ -11,8 +11,10 @@ use crate::envelope::{Envelope, serde_as_bytes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::library::Version;
 use crate::process::origin::Origin;
+use crate::workarounds::segment_sizes::SegmentSizes;
 
-/// The body is a flags byte, the minor UCX version (2 bytes), the origin (20), and UCX's address.
+/// The body is a flags byte, the minor UCX version (2 bytes), the origin (20), UCX's address, and
+/// if a flag says so the segment sizes. UCX ignores those, so a reader that does not know them may too.
 const ENVELOPE: Envelope = Envelope { magic: *b"UCXA", name: "worker address" };
 
 /// The address came from this crate, so the other flags, the version and the origin mean something.
@@ -20,6 +22,7 @@ const DESCRIBED: u8 = 1;
 const PEER_ERROR_MODE: u8 = 1 << 1;
 const SHM_ERROR_HANDLING: u8 = 1 << 2;
 const NEW_PROTOCOLS: u8 = 1 << 3;
+const HAS_SEGMENT_SIZES: u8 = 1 << 4;
 
 /// How to reach a worker. Send it to a peer by any means, for [`Worker::connect_worker`].
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -28,11 +31,13 @@ pub struct Address {
     minor_version: u16,
     origin: Origin,
     packed: Vec<u8>,
+    segment_sizes: Option<SegmentSizes>,
 }
 
 fn flags_of(profile: &Profile) -> u8 {
     let flag = |on: bool, bit: u8| if on { bit } else { 0 };
     DESCRIBED
+        | HAS_SEGMENT_SIZES
         | flag(profile.error_mode == ErrorMode::Peer, PEER_ERROR_MODE)
         | flag(profile.shm_error_handling, SHM_ERROR_HANDLING)
         | flag(profile.new_protocols, NEW_PROTOCOLS)
@@ -59,6 +64,7 @@ impl<M: Threading> Worker<M> {
             minor_version,
             origin: core.profile.origin,
             packed,
+            segment_sizes: Some(core.profile.segment_sizes),
         })
     }
 }
@@ -71,6 +77,7 @@ impl Address {
             &self.minor_version.to_le_bytes(),
             &self.origin.encode(),
             &self.packed,
+            &self.segment_sizes.map(SegmentSizes::encode).unwrap_or_default(),
         ])
     }
 
@@ -78,12 +85,19 @@ impl Address {
     /// not detected, as peers are trusted.
     pub fn from_bytes(bytes: &[u8]) -> Result<Address> {
         let mut body = ENVELOPE.open(bytes)?;
-        Ok(Address {
-            flags: u8::from_le_bytes(body.take()?),
-            minor_version: u16::from_le_bytes(body.take()?),
-            origin: Origin::decode(body.take()?),
-            packed: body.rest()?.to_vec(),
-        })
+        let (flags, minor_version) =
+            (u8::from_le_bytes(body.take()?), u16::from_le_bytes(body.take()?));
+        let (origin, mut packed, mut segment_sizes) =
+            (Origin::decode(body.take()?), body.rest()?, None);
+        if flags & HAS_SEGMENT_SIZES != 0 {
+            let last;
+            (packed, last) =
+                packed.split_at(packed.len().saturating_sub(SegmentSizes::ENCODED_LEN));
+            let sizes = SegmentSizes::decode(last).filter(|_| !packed.is_empty());
+            segment_sizes =
+                Some(sizes.ok_or_else(|| ENVELOPE.invalid("they lack their segment sizes"))?);
+        }
+        Ok(Address { flags, minor_version, origin, packed: packed.to_vec(), segment_sizes })
     }
 
     /// UCX's own form of the address, for a peer on plain UCX.
@@ -103,12 +117,17 @@ impl Address {
             minor_version: 0,
             origin: Origin::decode(Default::default()),
             packed: packed.to_vec(),
+            segment_sizes: None,
         }
     }
 
     /// The worker's context, unless the address came from plain UCX.
     pub(crate) fn origin(&self) -> Option<Origin> {
         (self.flags & DESCRIBED != 0).then_some(self.origin)
+    }
+
+    pub(crate) fn segment_sizes(&self) -> Option<SegmentSizes> {
+        self.segment_sizes
     }
 
     /// Refuses differences that UCX would meet later with a hang or an abort.

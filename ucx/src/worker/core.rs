@@ -25,9 +25,12 @@ use super::timers::Timers;
 use super::wait_list::WaitList;
 use crate::context::{ErrorMode, Profile};
 use crate::error::Result;
-use crate::process::library::older_than;
-use crate::process::shm_queue::Queue;
-use crate::process::{guards, log};
+use crate::process::log;
+use crate::workarounds::interpose::{Foothold, Role, guarded, making};
+use crate::workarounds::register::DEAD_SENDERS_SLOT;
+use crate::workarounds::register::HANDSHAKE_AT_EXIT;
+use crate::workarounds::shm_fifo::Queue;
+use crate::workarounds::shm_reach::Reach;
 
 /// How long destroying a worker waits for what UCX cannot stop.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -44,6 +47,11 @@ pub(crate) trait Extension: Any {
     /// Looks for what UCX has no callback for, after [`Core::start_watching`]. Returns whether to
     /// go on looking.
     fn watch(&self, _core: &Core) -> bool {
+        false
+    }
+
+    /// Whether a worker that is dropped should go on for a moment, lest something be lost.
+    fn has_parting_work(&self) -> bool {
         false
     }
 
@@ -79,6 +87,8 @@ pub struct Core {
     pub(super) deliveries: RefCell<VecDeque<Delivery>>,
     pub(super) tasks: Arc<RunQueue>,
     pub(super) lock: Lock,
+    /// Held until UCX's worker is destroyed.
+    foothold: Cell<Option<Arc<Foothold>>>,
 }
 
 // SAFETY: a core is reached only through `Locked`. UCX's worker is in serialized mode, parked
@@ -91,6 +101,7 @@ impl Core {
     /// The context of `profile` must stay alive until [`shut_down`](Self::shut_down).
     pub(crate) fn new(
         profile: Profile,
+        reach: &Reach,
         client_id: Option<u64>,
         presented_id: u64,
         spin: Duration,
@@ -103,14 +114,15 @@ impl Core {
             client_id: presented_id,
             ..Default::default()
         };
-        let mut handle = ptr::null_mut();
+        let (mut handle, foothold) = (ptr::null_mut(), Foothold::get()?);
         // SAFETY: the context is alive, and the parameters are valid for the call. Only this core
         // gets the queues.
         let (created, queues) = unsafe {
             let create = || sys::ucp_worker_create(profile.handle, &params, &mut handle);
-            Queue::made_by(|| log::explained("creating a worker", create))
+            Queue::made_by(|| log::explained("creating a worker", || making(Role::Lane, create)))
         };
         created?;
+        reach.note_own_queues(&queues);
 
         let mut attributes = sys::ucp_worker_attr_t {
             field_mask: sys::UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER.into(),
@@ -144,9 +156,10 @@ impl Core {
             deliveries: RefCell::default(),
             tasks: RunQueue::new(handle),
             lock: Lock::default(),
+            foothold: Cell::new(Some(foothold)),
         });
-        if profile.error_mode == ErrorMode::Peer && profile.shm_error_handling && !queues.is_empty()
-        {
+        let detects_deaths = profile.error_mode == ErrorMode::Peer && profile.shm_error_handling;
+        if detects_deaths && DEAD_SENDERS_SLOT.is_on() && !queues.is_empty() {
             QueueWatch::start(&core, queues);
         }
         Ok(core)
@@ -245,8 +258,7 @@ impl Core {
     #[inline(always)]
     pub(crate) fn progress_ucx(&self) -> bool {
         // SAFETY: the worker is alive, and no callback gets here, so this does not nest.
-        let found_work =
-            guards::guarded(|| unsafe { sys::ucp_worker_progress(self.handle()) }) != 0;
+        let found_work = guarded(|| unsafe { sys::ucp_worker_progress(self.handle()) }) != 0;
         if found_work {
             self.events.set(self.events.get() + 1);
             self.event_waiters.wake_all(self);
@@ -261,7 +273,7 @@ impl Core {
     /// Runs a call in which UCX makes progress by itself, if it has a fence to keep.
     #[inline(always)]
     pub(crate) fn perhaps_fencing<T>(&self, call: impl FnOnce() -> T) -> T {
-        if self.has_fenced.get() { guards::guarded(call) } else { call() }
+        if self.has_fenced.get() { guarded(call) } else { call() }
     }
 
     /// One step of a spin loop. Timers are left to [`turn`](Self::turn), as the clock costs as
@@ -311,10 +323,11 @@ impl Core {
     /// Returns whether it was destroyed. If not, its context must be leaked with it.
     pub(super) fn shut_down(&self) -> bool {
         self.finish_ready_work();
+        self.linger(|_| self.extensions.borrow().iter().any(|it| it.has_parting_work()));
         self.for_each_extension(|extension| extension.shut_down(self));
         self.finish_ready_work();
         // UCX 1.13 asserts that it owes no answer to a peer's handshake, and tells nobody if it does.
-        self.linger(|quiet_for| older_than(14) && quiet_for < HANDSHAKE_LULL);
+        self.linger(|quiet_for| HANDSHAKE_AT_EXIT.is_on() && quiet_for < HANDSHAKE_LULL);
         // UCX neither stops nor waits for a GPU's copies. They need no peer, so they end soon.
         self.linger(|_| self.has_used_gpu.get() && self.slots.has_parked());
 
@@ -333,6 +346,7 @@ impl Core {
             // SAFETY: listeners, keys, messages and requests keep a handle, so none is left.
             unsafe { sys::ucp_worker_destroy(handle) };
         }
+        self.foothold.take();
         self.slots.clear(self);
         self.timers.clear();
         self.scheduled.take();

@@ -1,8 +1,10 @@
 //! Sleeping on file descriptors.
 
-use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::time::Instant;
+
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::io::{read, write};
 
 use crate::error::{Error, Result};
 
@@ -11,27 +13,20 @@ pub(crate) struct Doorbell(OwnedFd);
 
 impl Doorbell {
     pub(crate) fn new() -> Result<Doorbell> {
-        // SAFETY: no memory is involved, and on success nothing else owns the descriptor.
-        unsafe {
-            match libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) {
-                -1 => {
-                    Err(Error::from_os(io::Error::last_os_error(), "creating an event descriptor"))
-                }
-                fd => Ok(Doorbell(OwnedFd::from_raw_fd(fd))),
-            }
-        }
+        let counter = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+        counter
+            .map(Doorbell)
+            .map_err(|it| Error::from_os(it.into(), "creating an event descriptor"))
     }
 
     pub(crate) fn ring(&self) {
-        // SAFETY: the descriptor is our own event descriptor.
-        unsafe { libc::eventfd_write(self.0.as_raw_fd(), 1) };
+        _ = write(&self.0, &1u64.to_ne_bytes());
     }
 
     /// Sleeps until a ring, until `also` is readable, or until `deadline`. Returns whether it rang.
     pub(crate) fn wait(&self, also: Option<RawFd>, deadline: Option<Instant>) -> bool {
         let [rang, _] = wait_readable([Some(self.0.as_raw_fd()), also], deadline);
-        // SAFETY: the descriptor is our own event descriptor, and the count goes to a temporary.
-        rang && unsafe { libc::eventfd_read(self.0.as_raw_fd(), &mut 0) } == 0
+        rang && read(&self.0, &mut [0; 8]).is_ok()
     }
 }
 
@@ -40,6 +35,7 @@ pub(crate) fn wait_readable<const N: usize>(
     fds: [Option<RawFd>; N],
     deadline: Option<Instant>,
 ) -> [bool; N] {
+    // rustix cannot express the entry for no descriptor.
     let mut entries =
         fds.map(|fd| libc::pollfd { fd: fd.unwrap_or(-1), events: libc::POLLIN, revents: 0 });
     let timeout = deadline.map(|deadline| {

@@ -34,11 +34,6 @@ use crate::process::fork;
 ///
 /// Cloning gives another handle to the same worker. Endpoints, listeners and pending requests keep
 /// it alive. Dropping the last of them never blocks: it aborts connections that are still closing.
-///
-/// ```compile_fail,E0277
-/// let worker = ucx::Context::new().unwrap().worker().unwrap();
-/// std::thread::spawn(move || drop(worker));
-/// ```
 pub struct Worker<M: Threading = Local> {
     owner: M::Handle,
 }

@@ -16,8 +16,8 @@ use std::time::{Duration, Instant, SystemTime};
 use super::core::{Core, Extension, Hook};
 use super::timers::{Action, TimerId};
 use crate::process::log;
-use crate::process::sharers::{Segment, Thread};
-use crate::process::shm_queue::Queue;
+use crate::workarounds::shm_fifo::Queue;
+use crate::workarounds::shm_fifo::sharers::{Segment, Thread};
 
 /// As often as UCX's keepalive wakes a worker.
 const INTERVAL: Duration = Duration::from_secs(2);

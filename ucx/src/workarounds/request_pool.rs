@@ -7,16 +7,22 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::register::UNSET_DATATYPE;
+
 /// The same for every context of the loaded library.
 static REQUEST_SIZE: AtomicUsize = AtomicUsize::new(0);
 
 /// Call it before the context has a worker, as only workers have pools.
-pub(super) fn set_request_size(size: usize) {
+pub(crate) fn set_request_size(size: usize) {
     REQUEST_SIZE.store(size, Relaxed);
 }
 
-/// UCX's `request_init`, which it calls once for each request when a pool grows.
-pub(super) unsafe extern "C" fn zero(end: *mut c_void) {
+/// For UCX's `request_init`, which it calls once for each request when a pool grows.
+pub(crate) fn initializer() -> ucx_sys::ucp_request_init_callback_t {
+    UNSET_DATATYPE.is_on().then_some(zero)
+}
+
+unsafe extern "C" fn zero(end: *mut c_void) {
     let size = REQUEST_SIZE.load(Relaxed);
     // SAFETY: UCX's part of a request has that size, lies just below `end`, and is not yet in use.
     unsafe { end.cast::<u8>().sub(size).write_bytes(0, size) };

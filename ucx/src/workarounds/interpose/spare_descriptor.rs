@@ -9,8 +9,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, thread};
 
-use super::guards::{ORIGINAL, is_guarded, owe_spare};
-use super::shortage::any_descriptor;
+use super::{ORIGINAL, is_guarded, owe_spare};
+use crate::process::shortage::any_descriptor;
+use crate::workarounds::register::KEEPALIVE_DESCRIPTOR;
 
 /// Another worker's keepalive may have the spare just now.
 const ATTEMPTS: usize = 100;
@@ -35,10 +36,15 @@ fn refill(spare: &mut Option<OwnedFd>) -> bool {
 }
 
 /// Runs a call that makes a descriptor without blocking, but never in the spare's place. If there
-/// is no room even for the spare, this fails with that `errno`.
+/// is no room even for the spare, this fails with `EMFILE`.
 pub(super) fn beside(make: impl FnOnce() -> c_int) -> c_int {
     let mut spare = spare();
-    if refill(&mut spare) { make() } else { -1 }
+    if !KEEPALIVE_DESCRIPTOR.is_on() || refill(&mut spare) {
+        return make();
+    }
+    // SAFETY: `errno` is this thread's.
+    unsafe { *libc::__errno_location() = libc::EMFILE };
+    -1
 }
 
 pub(super) unsafe extern "C" fn open(
@@ -48,8 +54,9 @@ pub(super) unsafe extern "C" fn open(
 ) -> c_int {
     // SAFETY: this is `open`, whose contract the caller keeps.
     let attempt = || unsafe { (ORIGINAL.open)(path, flags, mode) };
+    let applies = is_guarded() && KEEPALIVE_DESCRIPTOR.is_on();
     // SAFETY: UCX passes a C string.
-    if !is_guarded() || !is_process_status(unsafe { CStr::from_ptr(path) }.to_bytes()) {
+    if !applies || !is_process_status(unsafe { CStr::from_ptr(path) }.to_bytes()) {
         return attempt();
     }
     owe_spare();

@@ -4,6 +4,8 @@
 //! receiver reads strictly in order. UCX has no call that reaches the ring, but its layout is what
 //! processes of different UCX versions agree on. It is checked when the ring is found.
 
+pub(crate) mod sharers;
+
 use std::cell::RefCell;
 use std::ffi::c_int;
 use std::mem::{self, offset_of};
@@ -11,9 +13,10 @@ use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
-use super::guards::ORIGINAL;
+use super::interpose::ORIGINAL;
+use super::register::{DEAD_SENDERS_SLOT, SHM_REACH};
 
-/// What comes before the slots, with cache lines of 64 bytes.
+/// `uct_mm_fifo_ctl_t`, which comes before the slots, with cache lines of 64 bytes.
 #[repr(C, align(64))]
 struct Control {
     head: AtomicU64,
@@ -28,7 +31,7 @@ struct Control {
 /// In the head: the receiver sleeps, and the next sender must wake it.
 const ARMED: u64 = 1 << 63;
 
-/// A slot starts with its flags, a message id, a 16-bit length, and where a long message goes.
+/// A slot, `uct_mm_fifo_element_t`, starts with its flags, a message id, a 16-bit length, and where a long message goes.
 const HEADER_LEN: usize = 28;
 const ODD_LAP: u8 = 1;
 const INLINE: u8 = 2;
@@ -42,6 +45,11 @@ thread_local! {
     static SIGHTINGS: RefCell<Option<Vec<Sighting>>> = const { RefCell::new(None) };
 }
 
+/// Whether any workaround needs to find rings.
+pub(super) fn are_wanted() -> bool {
+    DEAD_SENDERS_SLOT.is_on() || SHM_REACH.is_on()
+}
+
 /// UCX has the kernel write the name of a ring's socket straight into the ring.
 pub(super) unsafe extern "C" fn getsockname(
     fd: c_int,
@@ -51,7 +59,7 @@ pub(super) unsafe extern "C" fn getsockname(
     // SAFETY: this is `getsockname`, whose contract the caller keeps.
     let result = unsafe { (ORIGINAL.getsockname)(fd, name, len) };
     let control = name.wrapping_byte_sub(offset_of!(Control, bell)).cast::<Control>();
-    if result == 0 && control.addr().is_multiple_of(super::page_size()) {
+    if result == 0 && control.addr().is_multiple_of(crate::process::page_size()) {
         _ = SIGHTINGS.try_with(|sightings| {
             if let Some(sightings) = &mut *sightings.borrow_mut() {
                 sightings.extend(unix_name(fd).map(|bell| (control.cast_const(), fd, bell)));
@@ -87,7 +95,7 @@ impl Queue {
     /// They must be used only while that worker is alive and locked.
     pub(crate) unsafe fn made_by<T>(create: impl FnOnce() -> T) -> (T, Vec<Queue>) {
         let swap = |new| SIGHTINGS.try_with(|sightings| sightings.replace(new)).ok().flatten();
-        swap(Some(Vec::new()));
+        swap(are_wanted().then(Vec::new));
         let result = create();
         // UCX may have closed an interface again, and its socket with it.
         let is_open = |&(_, fd, bell): &Sighting| {
@@ -116,6 +124,11 @@ impl Queue {
             let is_ring = slot_len > HEADER_LEN && slots > 1 && slots.is_power_of_two();
             is_ring.then_some(Queue { control, bell, slot_len, slots })
         }
+    }
+
+    /// The size of the segment that holds the ring, before it is rounded up to pages.
+    pub(crate) fn segment_len(&self) -> usize {
+        size_of::<Control>() + self.slots as usize * self.slot_len + align_of::<Control>() - 1
     }
 
     pub(crate) fn address(&self) -> usize {

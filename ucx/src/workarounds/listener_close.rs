@@ -4,39 +4,40 @@
 //! listener in between makes that thread use freed memory. UCX has no call that tells whether there
 //! is such a client, so this looks at the process's sockets.
 
+use std::collections::HashSet;
 use std::ffi::{c_int, c_void};
 use std::net::SocketAddr;
-use std::os::fd::RawFd;
-use std::{fs, mem, ptr};
+use std::os::fd::{BorrowedFd, RawFd};
+use std::{fs, ptr};
 
+use rustix::net::{self, SocketAddrAny, sockopt};
 use ucx_sys as sys;
 
-use super::RawSocketAddr;
-use super::table::Table;
-use crate::worker::core::Core;
+use super::register::UNREAD_CLIENT;
 
 /// Frees the listener's port. Returns whether the listener is destroyed too. If not, it is leaked,
-/// and its callback can still run until the worker ends.
+/// and its callback can still run until the worker ends. `accepted` has the worker's known clients.
 ///
 /// # Safety
 ///
-/// `listener` must be `core`'s, listen on `address`, and have no undecided request.
+/// `listener` must listen on `address` and have no undecided request, and its worker be locked.
 pub(crate) unsafe fn close(
-    core: &Core,
     listener: sys::ucp_listener_h,
     address: SocketAddr,
+    accepted: &HashSet<SocketAddr>,
 ) -> bool {
     unsafe extern "C" fn ignore(_: c_int, _: sys::ucs_event_set_types_t, _: *mut c_void) {}
 
-    let is_its_socket = |&fd: &RawFd| name(fd, libc::getsockname) == Some(address) && listens(fd);
-    let socket = descriptors().into_iter().find(is_its_socket);
+    let is_its_socket = |&fd: &RawFd| local_address(fd) == Some(address) && listens(fd);
+    let socket =
+        UNREAD_CLIENT.is_on().then(|| descriptors().into_iter().find(is_its_socket)).flatten();
     // SAFETY: only UCX's listener can listen on that address, so the socket is the caller's. Once
     // its handler is gone, nothing but destroying the listener uses it.
     unsafe {
         if let Some(socket) =
             socket.filter(|&fd| sys::ucs_async_remove_handler(fd, 1) == sys::UCS_OK)
         {
-            let must_stay = has_unknown_client(core, address);
+            let must_stay = has_unknown_client(address, accepted);
             // A child process may have inherited the socket, and would keep the port taken.
             libc::shutdown(socket, libc::SHUT_RDWR);
             if must_stay {
@@ -52,13 +53,11 @@ pub(crate) unsafe fn close(
     true
 }
 
-fn has_unknown_client(core: &Core, address: SocketAddr) -> bool {
-    let accepted = core.extension::<Table>().filter(|state| !state.is_client);
-    let known = std::collections::HashSet::<_>::from_iter(accepted.iter().map(|it| it.peer_addr));
+fn has_unknown_client(address: SocketAddr, accepted: &HashSet<SocketAddr>) -> bool {
     descriptors().into_iter().any(|fd| {
-        name(fd, libc::getsockname).is_some_and(|local| local.port() == address.port())
+        local_address(fd).is_some_and(|local| local.port() == address.port())
             && !listens(fd)
-            && name(fd, libc::getpeername).is_none_or(|peer| !known.contains(&Some(peer)))
+            && peer_address(fd).is_none_or(|peer| !accepted.contains(&peer))
     })
 }
 
@@ -71,31 +70,26 @@ fn descriptors() -> Vec<RawFd> {
     }
 }
 
-type Query = unsafe extern "C" fn(c_int, *mut libc::sockaddr, *mut libc::socklen_t) -> c_int;
+fn query<T>(fd: RawFd, ask: impl FnOnce(BorrowedFd) -> rustix::io::Result<T>) -> Option<T> {
+    // SAFETY: the queries here change nothing, so they are harmless on any number, open or not.
+    ask(unsafe { BorrowedFd::borrow_raw(fd) }).ok()
+}
 
-/// One of the two addresses of `fd`, if it is an IP socket.
-fn name(fd: RawFd, query: Query) -> Option<SocketAddr> {
-    // SAFETY: all zeroes is a valid `sockaddr_storage`, and the query writes at most `len` bytes.
-    unsafe {
-        let mut raw = RawSocketAddr(mem::zeroed());
-        let mut len = size_of_val(&raw.0) as libc::socklen_t;
-        let is_ip = query(fd, (&raw mut raw.0).cast(), &mut len) == 0
-            && [libc::AF_INET, libc::AF_INET6].contains(&raw.0.ss_family.into());
-        is_ip.then(|| raw.get())
-    }
+/// An IPv4 address in IPv6 form is an IPv4 connection.
+fn canonical(address: SocketAddrAny) -> Option<SocketAddr> {
+    let mut address = SocketAddr::try_from(address).ok()?;
+    address.set_ip(address.ip().to_canonical());
+    Some(address)
+}
+
+fn local_address(fd: RawFd) -> Option<SocketAddr> {
+    canonical(query(fd, |fd| net::getsockname(fd))?)
+}
+
+fn peer_address(fd: RawFd) -> Option<SocketAddr> {
+    canonical(query(fd, |fd| net::getpeername(fd))??)
 }
 
 fn listens(fd: RawFd) -> bool {
-    let (mut value, mut len) = (0 as c_int, size_of::<c_int>() as libc::socklen_t);
-    // SAFETY: the call writes at most `len` bytes to `value`.
-    unsafe {
-        libc::getsockopt(
-            fd,
-            libc::SOL_SOCKET,
-            libc::SO_ACCEPTCONN,
-            (&raw mut value).cast(),
-            &mut len,
-        )
-    };
-    value != 0
+    query(fd, |fd| sockopt::socket_acceptconn(fd)).unwrap_or(false)
 }

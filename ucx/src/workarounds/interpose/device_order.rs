@@ -11,8 +11,9 @@ use std::{iter, ptr};
 use ucx_sys as sys;
 
 use super::imports::Object;
-use super::library::{file_containing, older_than};
-use super::log;
+use crate::process::library::file_containing;
+use crate::process::log;
+use crate::workarounds::register::DEVICE_ORDER;
 
 const DEVICES: &CStr = c"/sys/class/net";
 
@@ -30,7 +31,8 @@ thread_local! {
 pub(super) fn install() {
     let in_libuct = sys::uct_iface_open as *const ();
     // A static UCX shares its imports with the program, whose own calls must not change.
-    if !older_than(16) || file_containing(in_libuct) == file_containing(install as *const ()) {
+    if !DEVICE_ORDER.is_on() || file_containing(in_libuct) == file_containing(install as *const ())
+    {
         return;
     }
     let libuct = Object::containing(in_libuct.addr());

@@ -100,7 +100,7 @@ impl Object {
     ///
     /// `slot` must be one of the object's, and `value` a valid content for it.
     unsafe fn overwrite(&self, slot: usize, value: usize) -> bool {
-        let size = super::page_size();
+        let size = crate::process::page_size();
         let page = slot / size * size;
         // The loader protects whole pages only.
         let is_protected = self

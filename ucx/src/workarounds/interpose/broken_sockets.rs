@@ -11,12 +11,19 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
-use std::{io, mem, slice};
+use std::{io, slice};
 
-use super::guards::{ORIGINAL, is_from_ucx, is_guarded};
-use super::{log, spare_descriptor, stale_events};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::sockopt::socket_error;
+
+use super::{ORIGINAL, Role, is_from_ucx, is_guarded, sockets, spare_descriptor, stale_events};
+use crate::process::log;
+use crate::workarounds::register::{
+    BROKEN_SENDS, FAILED_ACCEPTS, FAILED_CONNECTS, INHERITED_SOCKETS, STRAY_CLIENTS,
+};
 
 /// Failures that say nothing of the socket.
 const PASSING: [c_int; 3] = [libc::EAGAIN, libc::EINTR, libc::EFAULT];
@@ -31,7 +38,7 @@ const REQUEST_EVENT: u32 = 1;
 const MOST_POSTPONED: usize = 1 << 16;
 
 /// The inodes of the sockets whose next failure counts.
-static POSTPONED: Mutex<BTreeSet<libc::ino_t>> = Mutex::new(BTreeSet::new());
+static POSTPONED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 pub(super) unsafe extern "C" fn send(
     fd: c_int,
@@ -45,14 +52,18 @@ pub(super) unsafe extern "C" fn send(
         if sent >= 0 || PASSING.contains(&*libc::__errno_location()) {
             return sent;
         }
-        // UCX greets from any call. If these bytes are the program's own, they are lost as any can be
-        // that a breaking socket takes.
-        if len > 0 && is_greeting(slice::from_raw_parts(data.cast(), len)) {
+        // UCX greets from any call.
+        if len > 0 && is_greeting(slice::from_raw_parts(data.cast(), len)) && is_repaired(fd) {
             return len as isize;
         }
         postpone_in_progress(fd);
         sent
     }
+}
+
+/// It leaves `errno` alone.
+fn is_repaired(fd: c_int) -> bool {
+    BROKEN_SENDS.is_on() && sockets::find(fd).is_some()
 }
 
 fn is_greeting(message: &[u8]) -> bool {
@@ -84,7 +95,7 @@ fn postpone_in_progress(fd: c_int) {
     // SAFETY: `errno` is this thread's.
     unsafe {
         let cause = *libc::__errno_location();
-        let is_postponed = is_guarded() && postpone(fd);
+        let is_postponed = is_guarded() && is_repaired(fd) && postpone(fd);
         *libc::__errno_location() = if is_postponed { libc::EAGAIN } else { cause };
     }
 }
@@ -113,11 +124,18 @@ pub(super) unsafe extern "C" fn connect(
     unsafe {
         let errno = libc::__errno_location();
         // Once one lane has failed, the others need not each wait for their own timeout.
-        let (result, cause) = match HIDDEN_FAILURE.get() {
+        let (mut result, mut cause) = match HIDDEN_FAILURE.get() {
             Some(cause @ 1..) => (-1, cause),
             _ => ((ORIGINAL.connect)(fd, to, len), *errno),
         };
-        if result < 0 && !UNDER_WAY.contains(&cause) && is_from_ucx() {
+        if !is_from_ucx() || !FAILED_CONNECTS.is_on() {
+            return result;
+        }
+        if result < 0 && cause == libc::EINPROGRESS && is_lane(fd) {
+            cause = prompt_outcome(BorrowedFd::borrow_raw(fd));
+            (result, *errno) = (if cause == 0 { 0 } else { -1 }, cause);
+        }
+        if result < 0 && !UNDER_WAY.contains(&cause) {
             // The counter is readable at once. A timer that is never set never has an event.
             let hides = HIDDEN_FAILURE.get().is_some();
             let stand_in = match hides {
@@ -138,6 +156,21 @@ pub(super) unsafe extern "C" fn connect(
     }
 }
 
+/// UCX handles the failure of any other socket well.
+fn is_lane(fd: c_int) -> bool {
+    sockets::find(fd).is_some_and(|socket| socket.role == Role::Lane)
+}
+
+/// Waits a moment for a `connect` that is under way, and gives its `errno`. A peer nearby answers in
+/// that time, so UCX can greet it before the worker next makes progress, or learns that it has gone.
+fn prompt_outcome(socket: BorrowedFd) -> c_int {
+    const MOMENT: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+    match poll(&mut [PollFd::new(&socket, PollFlags::OUT)], Some(&MOMENT)) {
+        Ok(1) => socket_error(socket).and_then(|it| it).err().map_or(0, |it| it.raw_os_error()),
+        _ => libc::EINPROGRESS,
+    }
+}
+
 pub(super) unsafe extern "C" fn accept(
     fd: c_int,
     from: *mut libc::sockaddr,
@@ -147,15 +180,21 @@ pub(super) unsafe extern "C" fn accept(
     const SHORTAGES: [c_int; 4] = [libc::EMFILE, libc::ENFILE, libc::ENOBUFS, libc::ENOMEM];
     // SAFETY: this is `accept`, whose contract the caller keeps. `errno` is this thread's.
     unsafe {
-        let accept = || (ORIGINAL.accept)(fd, from, len);
-        if !is_from_ucx() {
-            return accept();
-        }
-        let (accepted, errno) = (spare_descriptor::beside(accept), libc::__errno_location());
+        let Some(listener) = is_from_ucx().then(|| sockets::find(fd)).flatten() else {
+            return (ORIGINAL.accept)(fd, from, len);
+        };
+        let flags = if INHERITED_SOCKETS.is_on() { libc::SOCK_CLOEXEC } else { 0 };
+        let accepted = spare_descriptor::beside(|| match flags {
+            0 => (ORIGINAL.accept)(fd, from, len),
+            _ => libc::accept4(fd, from, len, flags),
+        });
+        let errno = libc::__errno_location();
         if accepted >= 0 {
             HAS_WARNED.store(false, Relaxed);
-            return stale_events::renumber(accepted);
-        } else if SHORTAGES.contains(&*errno) {
+            let accepted = stale_events::renumber(accepted);
+            sockets::note(accepted, listener.role, STRAY_CLIENTS.is_on());
+            return accepted;
+        } else if SHORTAGES.contains(&*errno) && FAILED_ACCEPTS.is_on() {
             if !HAS_WARNED.swap(true, Relaxed) {
                 log::warn(c"a peer waits to connect, but the process is out of file descriptors or memory");
             }
@@ -168,11 +207,7 @@ pub(super) unsafe extern "C" fn accept(
 /// Whether this is the socket's first failure.
 #[cold]
 fn postpone(fd: c_int) -> bool {
-    // SAFETY: all zeroes is a valid `stat`, and the call writes only to that.
-    let inode = unsafe {
-        let mut status: libc::stat = mem::zeroed();
-        (libc::fstat(fd, &mut status) == 0).then_some(status.st_ino)
-    };
+    let inode = sockets::inode(fd);
     let mut postponed = POSTPONED.lock().unwrap_or_else(PoisonError::into_inner);
     if postponed.len() >= MOST_POSTPONED {
         postponed.clear();
@@ -187,7 +222,7 @@ mod tests {
     use std::os::unix::net::UnixStream;
 
     use super::*;
-    use crate::process::guards::guarded;
+    use crate::workarounds::interpose::guarded;
 
     #[test]
     fn a_socket_that_ucx_could_not_connect_has_no_event() {
@@ -227,6 +262,8 @@ mod tests {
                 sent => Ok(sent),
             }
         };
+        assert_eq!(attempt(GREETING), Err(ErrorKind::BrokenPipe));
+        sockets::note(broken.as_raw_fd(), Role::Lane, false);
         assert_eq!(attempt(0), Err(ErrorKind::BrokenPipe));
         assert_eq!(attempt(GREETING), Ok(8));
         assert_eq!(guarded(|| attempt(0)), Err(ErrorKind::WouldBlock));

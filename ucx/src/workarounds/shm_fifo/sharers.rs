@@ -1,10 +1,13 @@
 //! Finds out from `/proc` whether a live thread can be in the middle of a copy into shared memory.
 
+use std::fs::Permissions;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, mem, process};
+
+use crate::process::neighbour::is_posix_segment;
 
 /// A thread that has run for this many clock ticks has finished any copy of one message.
 const TICKS_FOR_A_COPY: u64 = 3;
@@ -48,6 +51,29 @@ impl Segment {
         }
     }
 
+    /// Sets permission bits of a segment that this process has made.
+    pub(crate) fn add_to_mode(&self, bits: u16) -> io::Result<()> {
+        if let (Some(mut status), Ok(id)) = (self.system_v_status(), self.inode.parse()) {
+            status.shm_perm.mode |= bits;
+            // SAFETY: the call only reads the status.
+            let is_set = unsafe { libc::shmctl(id, libc::IPC_SET, &mut status) } == 0;
+            return if is_set { Ok(()) } else { Err(io::Error::last_os_error()) };
+        }
+        // A `posix` segment has no name any more, but UCX keeps it open.
+        let links = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.path());
+        for link in links.filter(|link| is_posix_segment(link).unwrap_or(false)) {
+            if let Some(file) =
+                fs::metadata(&link).ok().filter(|it| it.ino().to_string() == self.inode)
+            {
+                return fs::set_permissions(
+                    link,
+                    Permissions::from_mode(file.mode() | u32::from(bits)),
+                );
+            }
+        }
+        Err(ErrorKind::NotFound.into())
+    }
+
     /// When a process last unmapped it, or ended with it mapped. Only System V records that.
     pub(crate) fn last_left(&self) -> Option<SystemTime> {
         // The kernel rounds it down to a second, on a coarse clock.
@@ -73,7 +99,10 @@ impl Segment {
         // System V counts its mappings. Any other segment is open only to its user and to root.
         match self.system_v_status() {
             Some(status) if status.shm_nattch as usize <= mappings => hidden.clear(),
-            Some(_) if hidden.is_empty() => return Err(ErrorKind::NotFound.into()),
+            // The rest may be processes that `/proc` does not list, which could be stopped.
+            Some(_) if hidden.is_empty() || !lists_every_process() => {
+                return Err(ErrorKind::NotFound.into());
+            }
             Some(_) => {}
             None => {
                 let users = [0, fs::metadata("/proc/self")?.uid()];
@@ -132,6 +161,13 @@ impl Thread {
         let events = Path::new("/sys/fs/cgroup").join(group).join("cgroup.events");
         Ok(fs::read_to_string(events).is_ok_and(|events| events.contains("frozen 1")))
     }
+}
+
+/// It does not in a container, which sees only its own pid namespace, nor with `hidepid`.
+fn lists_every_process() -> bool {
+    const FIRST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+    fs::metadata("/proc/self/ns/pid").is_ok_and(|link| link.ino() == FIRST_PID_NAMESPACE)
+        && Path::new("/proc/1").exists()
 }
 
 fn has_gone(error: &io::Error) -> bool {

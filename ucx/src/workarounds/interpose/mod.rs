@@ -1,18 +1,34 @@
 //! Puts this crate between UCX and the calls of libc at which no setting or callback reaches it.
 //!
-//! A static UCX shares those functions with the rest of the program, which must see no change. So
-//! each guard passes its call on untouched, outside [`guarded`] and UCX's own thread. The exception
-//! is a failed `send` of UCX's greeting.
+//! A static UCX shares those functions with the rest of the program, which must see no change. So a
+//! guard acts only within one of our calls of UCX, on UCX's own `thread`, or on one of its `sockets`.
+//! `imports` does the redirecting, and each other file has the guards against one fault.
+
+pub(crate) mod broken_sockets;
+mod device_order;
+mod imports;
+mod inheritance;
+pub(super) mod silence;
+mod sockets;
+mod spare_descriptor;
+mod stale_events;
+mod strangers;
+mod thread;
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::{LazyLock, Once};
+use std::sync::LazyLock;
 
 use ucx_sys as sys;
 
-use super::imports::Object;
-use super::library::is_in_library;
-use super::{broken_sockets, log, shm_queue, spare_descriptor, stale_events};
+use self::imports::Object;
+pub(crate) use self::sockets::{Role, making};
+pub(crate) use self::thread::Foothold;
+use self::thread::is_ucxs_thread;
+use super::register::KEEPALIVE_DESCRIPTOR;
+use super::{Remedy, shm_fifo};
+use crate::process::library::is_in_library;
+use crate::process::log;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Call {
@@ -28,7 +44,7 @@ thread_local! {
 
 /// Declares each guarded function with its guard, and the table of what the guards stand in for.
 macro_rules! guards {
-    ($($caller:ident => $module:ident::$name:ident($($parameter:ty),*) -> $result:ty;)*) => {
+    ($($($caller:ident)|+ => $module:ident::$name:ident($($parameter:ty),*) -> $result:ty;)*) => {
         /// libc's functions, or those of a preloaded library.
         pub(super) struct Originals {
             $(pub(super) $name: unsafe extern "C" fn($($parameter),*) -> $result,)*
@@ -43,7 +59,7 @@ macro_rules! guards {
 
         fn replacements() -> impl Iterator<Item = (Library, &'static CStr, usize)> {
             let typed = Originals { $($name: $module::$name,)* };
-            [$((Library::$caller, c_name(concat!(stringify!($name), "\0")), typed.$name as usize),)*].into_iter()
+            [$($((Library::$caller, c_name(concat!(stringify!($name), "\0")), typed.$name as usize),)+)*].into_iter()
         }
     };
 }
@@ -53,22 +69,28 @@ guards! {
     Ucs => broken_sockets::sendmsg(c_int, *const libc::msghdr, c_int) -> isize;
     Ucs => broken_sockets::accept(c_int, *mut libc::sockaddr, *mut libc::socklen_t) -> c_int;
     Ucs => broken_sockets::connect(c_int, *const libc::sockaddr, libc::socklen_t) -> c_int;
-    Ucs => stale_events::socket(c_int, c_int, c_int) -> c_int;
+    Ucs | Uct => sockets::socket(c_int, c_int, c_int) -> c_int;
+    Ucs => strangers::recv(c_int, *mut c_void, usize, c_int) -> isize;
+    Ucs => inheritance::epoll_create(c_int) -> c_int;
+    Ucs => inheritance::pipe(*mut c_int) -> c_int;
+    Ucp => inheritance::timerfd_create(c_int, c_int) -> c_int;
     Ucs => stale_events::epoll_wait(c_int, *mut libc::epoll_event, c_int, c_int) -> c_int;
     Ucs => spare_descriptor::open(*const c_char, c_int, libc::mode_t) -> c_int;
-    Uct => shm_queue::getsockname(c_int, *mut libc::sockaddr, *mut libc::socklen_t) -> c_int;
+    Uct => shm_fifo::getsockname(c_int, *mut libc::sockaddr, *mut libc::socklen_t) -> c_int;
 }
 
 /// The part of UCX whose calls are redirected.
 enum Library {
     Ucs,
     Uct,
+    Ucp,
 }
 
 impl Library {
     fn object(self) -> Option<Object> {
         Object::containing(match self {
             Library::Ucs => sys::ucs_status_string as *const () as usize,
+            Library::Ucp => sys::ucp_get_version as *const () as usize,
             Library::Uct => sys::uct_iface_open as *const () as usize,
         })
     }
@@ -91,21 +113,25 @@ unsafe fn original<F>(scope: *mut c_void, name: &CStr, linked: *const ()) -> F {
     }
 }
 
+/// Call it once. With every workaround off that needs a guard, nothing is redirected.
 pub(super) fn install() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        LazyLock::force(&ORIGINAL);
+    LazyLock::force(&ORIGINAL);
+    let mut users = super::all().iter().filter(|it| it.remedy() == Remedy::Redirection);
+    if !users.any(|workaround| workaround.is_on()) && !shm_fifo::are_wanted() {
+        return;
+    }
+    if KEEPALIVE_DESCRIPTOR.is_on() {
         spare_descriptor::keep();
-        // SAFETY: this crate links UCX, so it stays loaded. Each has the C function's signature.
-        let redirect = |(library, name, guard): (Library, _, _)| unsafe {
-            library.object().is_some_and(|object| object.redirect(name, guard))
-        };
-        if replacements().map(redirect).filter(|&is_done| !is_done).count() > 0 {
-            log::warn(
-                c"cannot guard UCX's sockets: a peer that dies can end or stall this process",
-            );
-        }
-    });
+    }
+    // SAFETY: this crate links UCX, so it stays loaded. Each has the C function's signature.
+    let redirect = |(library, name, guard): (Library, _, _)| unsafe {
+        library.object().is_some_and(|object| object.redirect(name, guard))
+    };
+    if replacements().map(redirect).filter(|&is_done| !is_done).count() > 0 {
+        log::warn(c"cannot guard UCX's sockets: a peer that dies can end or stall this process");
+    }
+    device_order::install();
+    inheritance::watch_forks();
 }
 
 /// Runs a call in which UCX makes progress or an endpoint. It must be no more than that C call,
@@ -120,24 +146,16 @@ pub(crate) fn guarded<T>(call: impl FnOnce() -> T) -> T {
     result
 }
 
-pub(super) fn is_guarded() -> bool {
+fn is_guarded() -> bool {
     CALL.get() != Call::Unguarded
 }
 
 /// Whether the call of libc that has led here is UCX's.
-pub(super) fn is_from_ucx() -> bool {
+fn is_from_ucx() -> bool {
     is_guarded() || is_ucxs_thread()
 }
 
 /// Call it only within [`guarded`].
-pub(super) fn owe_spare() {
+fn owe_spare() {
     CALL.set(Call::OwesSpare);
-}
-
-/// Whether this is the thread on which UCX accepts connections and runs their handshakes.
-pub(super) fn is_ucxs_thread() -> bool {
-    let mut name = [0u8; 16];
-    // SAFETY: a thread's name has at most 16 bytes.
-    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
-    name.starts_with(b"async\0")
 }

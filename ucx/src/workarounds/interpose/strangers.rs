@@ -1,0 +1,113 @@
+//! Screens what accepted clients send first: port scanners, health checks and HTTP clients connect too.
+//!
+//! UCX checks the first 8 bytes on a lane's socket itself. On a listener's socket it takes them for a
+//! length, and whatever follows for a request.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::io::Error;
+use std::io::ErrorKind::{Interrupted, WouldBlock};
+use std::slice;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::ORIGINAL;
+use super::sockets::{self, Role, Socket};
+
+/// `uct_tcp_sockcm_priv_data_hdr_t`: the request's length, a status and padding.
+const HEADER_LEN: usize = 16;
+/// Far more than any address takes. UCX's own limit is a setting.
+const LONGEST_REQUEST: usize = 1 << 20;
+const LANE_GREETING_LEN: usize = 8;
+
+/// What each stranger has sent so far, by the socket's inode.
+static HEARD: Mutex<BTreeMap<u64, Vec<u8>>> = Mutex::new(BTreeMap::new());
+
+fn heard() -> MutexGuard<'static, BTreeMap<u64, Vec<u8>>> {
+    HEARD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Debug, PartialEq)]
+enum Verdict {
+    Incomplete,
+    Introduced,
+    Stray,
+}
+
+pub(super) unsafe extern "C" fn recv(
+    fd: c_int,
+    to: *mut c_void,
+    len: usize,
+    flags: c_int,
+) -> isize {
+    // SAFETY: this is `recv`, whose contract the caller keeps.
+    let receive = || unsafe { (ORIGINAL.recv)(fd, to, len, flags) };
+    let Some(stranger) = sockets::find_stranger(fd) else { return receive() };
+    // With its buffer full and the request not, UCX would ask for no bytes again and again.
+    if len == 0 {
+        // SAFETY: `errno` is this thread's.
+        unsafe { *libc::__errno_location() = libc::ECONNRESET };
+        return -1;
+    }
+    let received = receive();
+    let may_go_on = match usize::try_from(received) {
+        Ok(0) => false,
+        // SAFETY: the call has written that many bytes.
+        Ok(count) => hear(stranger, unsafe { slice::from_raw_parts(to.cast(), count) }),
+        Err(_) => matches!(Error::last_os_error().kind(), WouldBlock | Interrupted),
+    };
+    match stranger.role {
+        _ if may_go_on => received,
+        // To UCX, the client has left.
+        Role::Manager => 0,
+        // UCX closes a lane that has ended only when its worker next wakes, which may be never. One
+        // with a wrong greeting it closes at once.
+        Role::Lane => {
+            // SAFETY: the caller's buffer has that size.
+            unsafe { to.write_bytes(0, len) };
+            len as isize
+        }
+    }
+}
+
+/// Returns whether the client may still be UCX.
+fn hear(stranger: Socket, bytes: &[u8]) -> bool {
+    let mut heard = heard();
+    let so_far = heard.entry(stranger.inode).or_default();
+    so_far.extend_from_slice(bytes);
+    let verdict = match stranger.role {
+        Role::Manager => judge_request(so_far),
+        Role::Lane if so_far.len() < LANE_GREETING_LEN => Verdict::Incomplete,
+        Role::Lane => Verdict::Introduced,
+    };
+    if verdict != Verdict::Incomplete {
+        heard.remove(&stranger.inode);
+    }
+    if verdict == Verdict::Introduced {
+        stranger.mark_introduced();
+    }
+    verdict != Verdict::Stray
+}
+
+fn judge_request(bytes: &[u8]) -> Verdict {
+    let Some((header, request)) = bytes.split_first_chunk::<HEADER_LEN>() else {
+        return Verdict::Incomplete;
+    };
+    let (len, status) = (usize::from_ne_bytes(header.as_chunks().0[0]), header[8]);
+    if status != 0 || len > LONGEST_REQUEST || request.len() > len {
+        return Verdict::Stray;
+    } else if request.len() < len {
+        return Verdict::Incomplete;
+    }
+    // After an endpoint's id comes `ucp_wireup_sockaddr_data_v1_t` or its successor, and an address,
+    // whose first four bits are its version. The shortest address has 11 bytes.
+    let address = match request.get(8..).unwrap_or_default() {
+        [0..=2, 2, _, address @ ..] | [0x20..=0x23, address @ ..] => address,
+        _ => return Verdict::Stray,
+    };
+    if address.len() > 10 && address[0] & 0x0f <= 1 { Verdict::Introduced } else { Verdict::Stray }
+}
+
+/// Forgets the bytes of clients that have left.
+pub(super) fn retain(is_open: impl Fn(u64) -> bool) {
+    heard().retain(|&inode, _| is_open(inode));
+}
