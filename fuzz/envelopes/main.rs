@@ -15,6 +15,11 @@ mod ring_format;
 mod process {
     pub mod origin;
 }
+#[path = "../../ucx/src/workarounds"]
+#[allow(dead_code)]
+mod workarounds {
+    pub mod segment_sizes;
+}
 
 use std::fmt::Debug;
 

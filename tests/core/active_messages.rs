@@ -3,9 +3,9 @@ use std::thread;
 use futures::StreamExt;
 use futures::executor::block_on;
 use ucx::{AmEnvelope, ErrorKind, Local, Protocol, Shared};
-use ucx_test_support::{Setup, Side, Usage, deadline, loopback, pattern, self_connected};
+use ucx_test_support::{Setup, Side, Usage, deadline, isolated, loopback, pattern, self_connected};
 
-use crate::{LARGE, MOMENT, SIZES, SOON, assert_error, pairs};
+use crate::{DIRTY_HEAP, LARGE, MOMENT, SIZES, SOON, assert_error, pairs};
 
 const PROTOCOLS: [Protocol; 3] = [Protocol::Auto, Protocol::Eager, Protocol::Rendezvous];
 
@@ -113,7 +113,17 @@ fn mistakes_are_errors() {
         assert_error(message.recv(vec![0; 10]).wait(), ErrorKind::Truncated, &["100000 bytes"]);
         send.wait().unwrap();
     }
+}
 
+#[test]
+fn a_message_that_has_no_inbox_is_dropped() {
+    isolated(&[DIRTY_HEAP], send_without_an_inbox);
+}
+
+fn send_without_an_inbox() {
+    let _deadline = deadline(60);
+    let (worker, endpoint) = self_connected::<Local>(loopback().transports("tcp"));
+    let _inbox = worker.am_inbox(9).unwrap();
     // One id below the open one never had an inbox, and one has lost it.
     drop(worker.am_inbox(4).unwrap());
     for id in [3, 4] {

@@ -31,6 +31,20 @@ ucx_test_support::is_needed! {
     unread_client: "connections::a_client_that_speaks_after_its_listener_is_gone_is_rejected",
 }
 
+#[test]
+#[cfg_attr(ucx_1_14, ignore = "UCX 1.13 shows them")]
+fn old_ucx_needs_its_workarounds() {
+    use ucx_test_support::assert_fails_without;
+    assert_fails_without("miscompiled_atomics", "atomics::every_atomic_works_on_both_widths");
+    assert_fails_without(
+        "unset_handlers",
+        "active_messages::a_message_that_has_no_inbox_is_dropped",
+    );
+}
+
+/// Has `malloc` fill new and freed memory, so that a stray read shows.
+const DIRTY_HEAP: (&str, &str) = ("MALLOC_PERTURB_", "165");
+
 /// From nothing, through each protocol's range, to 64 MiB.
 const SIZES: [usize; 9] = [0, 1, 8, 1000, 8 << 10, 70_000, 1 << 20, (8 << 20) + 1, 64 << 20];
 

@@ -204,3 +204,10 @@ fn work_queued_for_a_buffer_finishes_before_ucx_uses_it() {
         assert_eq!(copy.bytes(), b"original");
     });
 }
+
+#[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_20), ucx_1_22), ignore = "UCX 1.20 and 1.21 show it")]
+fn ucx_alone_crashes_on_a_large_eager_message_to_a_gpu() {
+    let test = "transfers::tags_active_messages_and_streams_carry_gpu_memory";
+    ucx_test_support::assert_fails_without("eager_to_gpu", test);
+}

@@ -17,6 +17,7 @@ use crate::process::shortage::require_descriptors;
 use crate::request::{Operation, Request, opaque_debug};
 use crate::workarounds::interpose::broken_sockets::connecting_by_address;
 use crate::workarounds::interpose::{Role, guarded, making};
+use crate::workarounds::register::UNEQUAL_SEGMENTS;
 use crate::workarounds::segment_sizes::SegmentSizes;
 use crate::worker::Worker;
 use crate::worker::address::Address;
@@ -207,7 +208,7 @@ impl EndpointState {
         let uses = |names: &[&str]| self.lanes().iter().any(|lane| names.contains(&lane.name()));
         let conflict =
             peers.and_then(|peers| self.core().profile.segment_sizes.conflict(peers, uses));
-        let Some(settings) = conflict else { return Ok(()) };
+        let Some(settings) = conflict.filter(|_| UNEQUAL_SEGMENTS.is_on()) else { return Ok(()) };
         let message =
             format!("{} has another {settings}: give both contexts the same", self.peer_name());
         Err(Error::new(ErrorKind::Config, message))

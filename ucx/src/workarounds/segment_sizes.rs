@@ -1,8 +1,6 @@
 //! The buffer sizes that two peers must share. UCX takes its peer's to be its own, and writes past
 //! the end of a smaller one.
 
-use super::register::UNEQUAL_SEGMENTS;
-
 /// Starts the encoded form, which follows other bytes that earlier peers take for the whole.
 const MARK: [u8; 2] = *b"sz";
 
@@ -57,9 +55,7 @@ impl SegmentSizes {
         other: SegmentSizes,
         uses: impl Fn(&[&str]) -> bool,
     ) -> Option<&'static str> {
-        if !UNEQUAL_SEGMENTS.is_on() {
-            None
-        } else if self.shared_memory != other.shared_memory && uses(&["sysv", "posix"]) {
+        if self.shared_memory != other.shared_memory && uses(&["sysv", "posix"]) {
             Some("MM_SEG_SIZE, MM_FIFO_SIZE or MM_FIFO_ELEM_SIZE")
         } else {
             (self.tcp != other.tcp && uses(&["tcp"])).then_some("TCP_RX_SEG_SIZE")
