@@ -125,7 +125,8 @@ fn the_address_and_descriptor_of_a_dead_process_are_errors() {
                         .unwrap()?,
                 )
             };
-            read().unwrap_err();
+            let error = read().unwrap_err();
+            assert!(!error.to_string().contains("raw address"), "{error}");
         }
     }
 }

@@ -8,6 +8,7 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
+use futures_util::future::select;
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -29,6 +30,9 @@ impl<T> Lock<T> {
 }
 
 /// A value whose changes can be awaited.
+///
+/// The `event-listener` crate would do this, but it wakes tasks under its own lock. That deadlocks if a
+/// waker is the last owner of a task that waits for the same value.
 #[derive(Default)]
 pub(crate) struct Watched<T>(Lock<State<T>>);
 
@@ -126,12 +130,7 @@ impl Deadline {
 
 /// The output of whichever future ends first.
 pub(crate) async fn race<T>(first: impl Future<Output = T>, second: impl Future<Output = T>) -> T {
-    let (mut first, mut second) = (pin!(first), pin!(second));
-    poll_fn(|cx| match first.as_mut().poll(cx) {
-        Poll::Pending => second.as_mut().poll(cx),
-        ready => ready,
-    })
-    .await
+    select(pin!(first), pin!(second)).await.factor_first().0
 }
 
 /// Runs a call that blocks on a thread of its own. If the future is dropped, the call still ends.

@@ -14,6 +14,8 @@ use crate::endpoint::Endpoint;
 use crate::endpoint::state::Lease;
 use crate::error::{Error, ErrorKind, Result};
 pub use crate::memory::handle::Exposure;
+#[doc(hidden)]
+pub use crate::memory::packed_key::PackedKey;
 use crate::memory::region::Region;
 use crate::memory::remote::RemoteRegion;
 use crate::worker::Worker;

@@ -3,6 +3,8 @@
 //! UCX reads a worker address or a key without knowing its length, and NIXL adds no checksum.
 //! Walking the structure first shows that UCX will stay inside the bytes.
 
+use ucx::raw::PackedKey;
+
 use super::field::Reader;
 use crate::descriptor::MemType;
 use crate::error::Result;
@@ -80,29 +82,17 @@ fn walk_interfaces(bytes: &[u8], mut visit: impl FnMut([u8; 2], &[u8])) -> Resul
     }
 }
 
-/// A packed key: a map of memory domains, a memory type, a key for each domain, and a trailer.
-struct Key<'a> {
-    mem_type: u8,
-    domains: Vec<(u32, &'a [u8])>,
-    trailer: &'a [u8],
-}
+fn decode_key(bytes: &[u8]) -> Result<PackedKey<'_>> {
+    /// One more than the last memory type of UCX 1.22.
+    const MEMORY_TYPES: u8 = 10;
 
-impl Key<'_> {
-    fn decode(bytes: &[u8]) -> Result<Key<'_>> {
-        /// One more than the last memory type of UCX 1.22.
-        const MEMORY_TYPES: u8 = 10;
-
-        let mut reader = Reader::new("UCX memory key", bytes);
-        let (map, mem_type) = (reader.u64()?, reader.u8()?);
-        if mem_type >= MEMORY_TYPES {
-            return Err(reader.malformed(format_args!("has the unknown memory type {mem_type}")));
+    let reader = Reader::new("UCX memory key", bytes);
+    match PackedKey::decode(bytes) {
+        None => Err(reader.malformed("is truncated")),
+        Some(PackedKey { memory_type: unknown @ MEMORY_TYPES.., .. }) => {
+            Err(reader.malformed(format_args!("has the unknown memory type {unknown}")))
         }
-        let mut domains = Vec::new();
-        for index in (0..u64::BITS).filter(|index| map >> index & 1 == 1) {
-            let len = reader.u8()?;
-            domains.push((index, reader.take(len.into())?));
-        }
-        Ok(Key { mem_type, domains, trailer: reader.rest() })
+        Some(key) => Ok(key),
     }
 }
 
@@ -112,7 +102,7 @@ pub const KEY_PADDING: [u8; 4] = [0xff; 4];
 
 /// Walks a packed key, and gives the type of its memory.
 pub fn check_key(bytes: &[u8]) -> Result<MemType> {
-    Ok(if Key::decode(bytes)?.mem_type == 0 { MemType::Dram } else { MemType::Vram })
+    Ok(if decode_key(bytes)?.memory_type == 0 { MemType::Dram } else { MemType::Vram })
 }
 
 /// A key as NIXL can unpack it. It lacks:
@@ -121,22 +111,16 @@ pub fn check_key(bytes: &[u8]) -> Result<MemType> {
 /// - Given the memory's `address`, those of shared memory, which have that after a 4-byte or 8-byte id.
 ///   NIXL refuses the whole agent if it runs as a user that may not attach one.
 pub fn key_for_nixl(bytes: &[u8], address: Option<u64>) -> Result<Vec<u8>> {
-    let Key { mem_type, mut domains, trailer } = Key::decode(bytes)?;
+    let PackedKey { memory_type, mut domains, trailer } = decode_key(bytes)?;
     let is_shared_memory = |key: &[u8]| {
         let at =
             |start: usize| address.is_some_and(|it| key[start..].starts_with(&it.to_ne_bytes()));
-        mem_type == 0 && (key.len() == 12 && at(4) || key.len() >= 24 && at(8))
+        memory_type == 0 && (key.len() == 12 && at(4) || key.len() >= 24 && at(8))
     };
     let count = domains.len();
     domains.retain(|(_, key)| !key.is_empty() && !is_shared_memory(key));
     if domains.len() == count && !trailer.is_empty() {
         return Ok(bytes.to_vec());
     }
-    let map: u64 = domains.iter().map(|(index, _)| 1 << index).sum();
-    let mut bytes = [&map.to_le_bytes()[..], &[mem_type]].concat();
-    for (_, key) in domains {
-        bytes.push(key.len() as u8);
-        bytes.extend_from_slice(key);
-    }
-    Ok([&bytes, trailer, &KEY_PADDING].concat())
+    Ok([&PackedKey { memory_type, domains, trailer }.encode()[..], &KEY_PADDING].concat())
 }

@@ -1,5 +1,7 @@
 //! Finds CUDA's handles in UCX's packed keys.
 
+use ucx::raw::PackedKey;
+
 /// What may be a CUDA handle in a packed key. A wrong guess fails to open, or opens other memory.
 pub(crate) fn ipc_handles(key: &[u8]) -> impl Iterator<Item = [u8; 64]> {
     handles_with_rest(key).map(|(handle, _)| *handle)
@@ -38,19 +40,13 @@ pub(crate) fn allocations_holding(
     })
 }
 
-/// A packed key has a map of memory domains (8 bytes), the memory type (1), and each domain's key
-/// after its length (1). The one of cuda_ipc begins with a kind (4, padded to 8) and the handle.
+/// The key of the cuda_ipc domain begins with a kind (4 bytes, padded to 8) and the handle.
 fn handles_with_rest(key: &[u8]) -> impl Iterator<Item = (&[u8; 64], &[u8])> {
     const PLAIN_ALLOCATION: [u8; 4] = 1u32.to_ne_bytes();
-    let domains = key.first_chunk().map_or(0, |&map| u64::from_ne_bytes(map).count_ones());
-    let mut rest = key.get(9..).unwrap_or_default();
-    let parts = (0..domains).map_while(move |_| {
-        let (&len, after) = rest.split_first()?;
-        let (part, after) = after.split_at_checked(len.into())?;
-        rest = after;
-        Some(part)
-    });
-    parts
+    PackedKey::decode(key)
+        .into_iter()
+        .flat_map(|key| key.domains)
+        .map(|(_, part)| part)
         .filter(|part| part.starts_with(&PLAIN_ALLOCATION))
         .filter_map(|part| part.get(8..)?.split_first_chunk())
 }

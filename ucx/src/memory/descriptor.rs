@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, fs, io};
 
+use super::packed_key::PackedKey;
 use super::shared_bytes::SharedBytes;
 use crate::buffer::MemoryType;
 use crate::envelope::{Envelope, serde_as_bytes};
@@ -158,14 +159,13 @@ impl Descriptor {
             .map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |is_there| !is_there)
     }
 
-    /// The link that UCX would open, if the key is that of a `posix` segment. That part of a key has
-    /// its length, the segment's id and then the address.
+    /// The link that UCX would open, if the key is that of a `posix` segment. That domain's key
+    /// starts with the segment's id, its address and its length.
     fn posix_segment(&self) -> Option<PathBuf> {
-        const PART_LEN: u8 = 24;
-        self.key.windows(17).find_map(|part| {
-            let [id, address] = [1, 9].map(|at| u64::from_ne_bytes(part[at..].as_chunks().0[0]));
-            let found = (part[0] >= PART_LEN && address == self.address).then_some(id)?;
-            Some(posix_segment_link(found)?.1)
+        PackedKey::decode(&self.key)?.domains.into_iter().find_map(|(_, key)| {
+            let &[id, address, _, ..] = key.as_chunks().0 else { return None };
+            let found = (u64::from_ne_bytes(address) == self.address).then_some(id)?;
+            Some(posix_segment_link(u64::from_ne_bytes(found))?.1)
         })
     }
 }

@@ -4,15 +4,16 @@
 //! or shared memory. So this memory never returns to the allocator: it serves later regions only,
 //! and when the context ends its addresses stay reserved.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::{io, ptr};
 
 use super::handle::MemoryHandle;
+use super::pages::{Spare, advise, block_size, reserve};
 use crate::buffer::MemoryType;
 use crate::context::RawContext;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::process::{fork, page_size};
 
 /// Zeroed, registered pages.
@@ -41,49 +42,35 @@ const SEGMENTS_FOR_WORKERS: usize = 256;
 
 pub(super) struct Pool {
     context: Arc<RawContext>,
-    by_size: Mutex<BTreeMap<usize, SizeClass>>,
+    blocks: Mutex<Blocks>,
 }
 
 #[derive(Default)]
-struct SizeClass {
-    /// The shared ones, which peers reach faster, come first.
-    unused: VecDeque<Block>,
-    /// Used or not.
-    shared_count: usize,
-}
-
-/// Rounds up by at most an eighth, so that regions of ever new sizes can share a few blocks.
-fn block_size(len: usize) -> Option<usize> {
-    let step = (len.checked_next_power_of_two()? / 16).max(page_size());
-    len.max(1).checked_next_multiple_of(step)
+struct Blocks {
+    spare: Spare<Block>,
+    /// How many shared blocks there are of each size, spare or not.
+    shared_counts: BTreeMap<usize, usize>,
 }
 
 impl Pool {
     pub(super) fn new(context: &Arc<RawContext>) -> Pool {
-        Pool { context: context.clone(), by_size: Mutex::default() }
+        Pool { context: context.clone(), blocks: Mutex::default() }
     }
 
-    fn by_size(&self) -> MutexGuard<'_, BTreeMap<usize, SizeClass>> {
-        self.by_size.lock().unwrap_or_else(PoisonError::into_inner)
+    fn blocks(&self) -> MutexGuard<'_, Blocks> {
+        self.blocks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn take(&self, len: usize) -> Result<Block> {
-        let size = block_size(len).filter(|_| len <= installed_memory());
-        let size = size.ok_or_else(|| {
-            Error::new(
-                ErrorKind::Exhausted,
-                format!("a region of {len} bytes is larger than this host's memory"),
-            )
-        })?;
-        let mut by_size = self.by_size();
-        let mut fitting = by_size.range_mut(size..=size.saturating_mul(2));
-        if let Some(block) = fitting.find_map(|(_, class)| class.unused.pop_front()) {
+        let size = block_size(len, MemoryType::Host)?;
+        let mut blocks = self.blocks();
+        if let Some(block) = blocks.spare.take(size) {
             return Ok(block);
         }
-        let may_share = by_size.entry(size).or_default().shared_count < MOST_SHARED_OF_A_SIZE;
-        drop(by_size);
+        let may_share = *blocks.shared_counts.entry(size).or_default() < MOST_SHARED_OF_A_SIZE;
+        drop(blocks);
         if may_share && let Some(block) = self.allocate_shared(size)? {
-            self.by_size().entry(size).or_default().shared_count += 1;
+            *self.blocks().shared_counts.entry(size).or_default() += 1;
             return Ok(block);
         }
         self.allocate_private(size)
@@ -130,9 +117,9 @@ impl Pool {
             return std::mem::forget(block);
         }
         self.empty(&block);
-        let mut by_size = self.by_size();
-        let unused = &mut by_size.entry(block.addresses().len()).or_default().unused;
-        if block.is_shared { unused.push_front(block) } else { unused.push_back(block) }
+        // Peers reach a shared block faster.
+        let (size, is_preferred) = (block.addresses().len(), block.is_shared);
+        self.blocks().spare.put(size, block, is_preferred);
     }
 
     fn empty(&self, block: &Block) {
@@ -179,8 +166,8 @@ fn is_resident(page: usize) -> bool {
 /// Every worker that could serve a late write, and every region, is gone.
 impl Drop for Pool {
     fn drop(&mut self) {
-        let classes = std::mem::take(&mut *self.by_size()).into_values();
-        for block in classes.flat_map(|class| class.unused).filter(|_| !fork::inherited()) {
+        let spare = std::mem::take(&mut self.blocks().spare);
+        for block in spare.into_blocks().filter(|_| !fork::inherited()) {
             let (addresses, is_shared) = (block.addresses(), block.is_shared);
             drop(block);
             if is_shared {
@@ -191,34 +178,5 @@ impl Drop for Pool {
                 unsafe { advise(addresses, libc::MADV_DONTNEED) };
             }
         }
-    }
-}
-
-pub(crate) fn installed_memory() -> usize {
-    // SAFETY: no memory is involved.
-    (unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as usize).saturating_mul(page_size())
-}
-
-/// Maps private zero pages, at `address` if that is given and free. This and [`advise`] go through
-/// libc, whose calls UCX watches to keep its registrations current.
-fn reserve(address: Option<usize>, len: usize) -> io::Result<*mut u8> {
-    let placement = address.map_or(0, |_| libc::MAP_FIXED_NOREPLACE | libc::MAP_NORESERVE);
-    let (protection, flags) =
-        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | placement);
-    // SAFETY: these flags never replace an existing mapping.
-    let start = unsafe {
-        libc::mmap(ptr::without_provenance_mut(address.unwrap_or(0)), len, protection, flags, -1, 0)
-    };
-    if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(start.cast()) }
-}
-
-/// # Safety
-///
-/// Nothing may rely on the pages' contents.
-unsafe fn advise(addresses: Range<usize>, advice: i32) -> bool {
-    // SAFETY: the caller's promise.
-    unsafe {
-        libc::madvise(ptr::with_exposed_provenance_mut(addresses.start), addresses.len(), advice)
-            == 0
     }
 }

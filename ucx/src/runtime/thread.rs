@@ -7,8 +7,9 @@ use std::time::Instant;
 use crate::error::{Error, Result};
 use crate::worker::core::Core;
 use crate::worker::doorbell::Doorbell;
+use crate::worker::idle::{NAP, Rest};
 use crate::worker::lock::Locked;
-use crate::worker::sleep::{Driver, NAP, Rest, State};
+use crate::worker::sleep::{Driver, State};
 
 /// `core` must belong to a shared worker.
 pub(super) fn start(core: Arc<Core>) -> Result<()> {

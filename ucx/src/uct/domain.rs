@@ -1,6 +1,7 @@
 //! Components and their memory domains.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
@@ -12,6 +13,7 @@ use super::region::Block;
 use crate::buffer::MemoryType;
 use crate::context::transport::{self, Components, Transport};
 use crate::error::{Error, ErrorKind, Result};
+use crate::memory::pages::Spare;
 use crate::process::library::Version;
 use crate::process::{fork, log};
 
@@ -139,7 +141,7 @@ pub(super) struct Domain {
     /// Random. It ties a descriptor to the endpoints that lead to this domain.
     pub(super) id: u64,
     /// The memory of dropped regions, which a peer may still write.
-    pub(super) spare: RefCell<Vec<Block>>,
+    pub(super) spare: RefCell<HashMap<MemoryType, Spare<Block>>>,
     name: String,
     _live: fork::Live,
 }

@@ -2,7 +2,7 @@
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::{fmt, io, ptr};
+use std::{fmt, ptr};
 
 use ucx_sys as sys;
 
@@ -10,7 +10,7 @@ use super::address::{Descriptor, Opaque};
 use super::domain::{Domain, MemoryDomain, Registration, setting_up};
 use crate::buffer::MemoryType;
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::pool::installed_memory;
+use crate::memory::pages::{advise, block_size, reserve};
 use crate::memory::shared_bytes::SharedBytes;
 use crate::process::{fork, log};
 
@@ -25,15 +25,12 @@ impl MemoryDomain {
         if len == 0 {
             return Err(Error::new(ErrorKind::InvalidInput, "a region needs at least one byte"));
         }
-        // Shared memory would fill its file system before it failed.
-        if memory == MemoryType::Host && len > installed_memory() {
-            let message = format!("a region of {len} bytes is larger than this host's memory");
-            return Err(Error::new(ErrorKind::Exhausted, message));
-        }
-        let block = setting_up(|| match Block::reuse(&self.0, memory, len) {
-            Some(block) => Ok(block),
-            None => Block::new(&self.0, memory, len),
-        })?;
+        let size = block_size(len, memory)?;
+        let spare = self.0.spare.borrow_mut().entry(memory).or_default().take(size);
+        let block = match spare.inspect(|block| block.zero(len)) {
+            Some(block) => block,
+            None => setting_up(|| Block::new(&self.0, memory, size))?,
+        };
         // SAFETY: the block has at least `len` bytes, zeroed if the CPU can read them, and the
         // region keeps it.
         let bytes = unsafe {
@@ -75,7 +72,8 @@ impl Drop for Region {
         // SAFETY: nothing uses the field afterwards.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
         block.discard_pages();
-        self.domain.0.spare.borrow_mut().push(block);
+        let mut spare = self.domain.0.spare.borrow_mut();
+        spare.entry(block.memory).or_default().put(block.bytes.len(), block, true);
     }
 }
 
@@ -100,22 +98,12 @@ enum Source {
 }
 
 impl Block {
-    fn reuse(domain: &Domain, memory: MemoryType, len: usize) -> Option<Block> {
-        let mut spare = domain.spare.borrow_mut();
-        let fits =
-            |(_, block): &(usize, &Block)| block.memory == memory && block.bytes.len() >= len;
-        let (index, _) =
-            spare.iter().enumerate().filter(fits).min_by_key(|(_, it)| it.bytes.len())?;
-        let block = spare.swap_remove(index);
-        block.zero(len);
-        Some(block)
-    }
-
     /// Gives the pages back to the system, unless a registration may have pinned them.
     fn discard_pages(&self) {
         if matches!(self.source, Source::Mapped(None)) {
+            let start = self.bytes.cast::<u8>().expose_provenance();
             // SAFETY: the range is the block's own private mapping, and no region has it.
-            unsafe { libc::madvise(self.bytes.cast(), self.bytes.len(), libc::MADV_DONTNEED) };
+            unsafe { advise(start..start + self.bytes.len(), libc::MADV_DONTNEED) };
         }
     }
 
@@ -169,7 +157,7 @@ impl Block {
         log::explained(format_args!("allocating {len} bytes"), || unsafe {
             sys::uct_mem_alloc(len, &sys::UCT_ALLOC_METHOD_MD, 1, &params, &mut allocation)
         })?;
-        let bytes = ptr::slice_from_raw_parts_mut(allocation.address.cast(), allocation.length);
+        let bytes = ptr::slice_from_raw_parts_mut(allocation.address.cast(), len);
         let block =
             Block { bytes, memory, key: Opaque::default(), source: Source::Domain(allocation) };
         block.zero(len);
@@ -177,14 +165,9 @@ impl Block {
     }
 
     fn map(domain: &Domain, len: usize, needs_key: bool) -> Result<(Block, sys::uct_mem_h)> {
-        let (access, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: the kernel chooses a range that nothing else uses.
-        let start = unsafe { libc::mmap(ptr::null_mut(), len, access, flags, -1, 0) };
-        if start == libc::MAP_FAILED {
-            return Err(Error::from_os(io::Error::last_os_error(), "mapping a region"));
-        }
-        let bytes = ptr::slice_from_raw_parts_mut(start.cast(), len);
+        let start =
+            reserve(None, len).map_err(|error| Error::from_os(error, "mapping a region"))?;
+        let bytes = ptr::slice_from_raw_parts_mut(start, len);
         let (memory, key) = (MemoryType::Host, Opaque::default());
         let mut block = Block { bytes, memory, key, source: Source::Mapped(None) };
         if !needs_key {

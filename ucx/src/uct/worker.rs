@@ -20,7 +20,7 @@ use crate::process::{contain_panic, fork, log};
 use crate::workarounds::interpose::Foothold;
 use crate::worker::alarm::Alarm;
 use crate::worker::doorbell::wait_readable;
-use crate::worker::sleep::{NAP, Rest};
+use crate::worker::idle::{Idle, Rest};
 
 /// How long a wait polls an idle worker before it sleeps.
 const SPIN: Duration = Duration::from_micros(50);
@@ -73,7 +73,9 @@ pub(super) struct Core {
     next_probe: Cell<Instant>,
     /// The event descriptors of all interfaces.
     epoll: OwnedFd,
-    idle_since: Cell<Option<Instant>>,
+    idle: Idle,
+    /// How often there has been news for those who wait.
+    events: Cell<u64>,
     /// Wakes sleeping futures, and when it will at the latest if there are any.
     alarm: OnceCell<Arc<Alarm>>,
     asleep_until: Cell<Option<Instant>>,
@@ -108,7 +110,8 @@ impl Core {
             finished: Cell::default(),
             next_probe: Cell::new(Instant::now() + PROBE_INTERVAL),
             epoll,
-            idle_since: Cell::new(None),
+            idle: Idle::new(SPIN),
+            events: Cell::new(0),
             alarm: OnceCell::new(),
             asleep_until: Cell::new(None),
             _foothold: foothold,
@@ -198,7 +201,12 @@ impl Core {
     /// Wakes sleeping futures, whose request may have ended or whose sleep may have gone stale.
     #[inline]
     pub(super) fn rouse(&self) {
-        self.idle_since.set(None);
+        self.events.set(self.events.get() + 1);
+        self.wake_sleepers();
+    }
+
+    #[inline]
+    fn wake_sleepers(&self) {
         if let (Some(_), Some(alarm)) = (self.asleep_until.take(), self.alarm.get()) {
             alarm.take_sleepers().into_iter().for_each(|task| contain_panic(|| task.wake()));
         }
@@ -209,35 +217,23 @@ impl Core {
             self.next_probe.set(now + PROBE_INTERVAL);
             self.ports.borrow().iter().for_each(|port| port.probe_peers());
             // A probe can leave its report for the next progress.
-            self.idle_since.set(None);
+            self.idle.restart();
         }
     }
 
     /// Makes progress once. If the worker has been idle for long enough, says how it may sleep.
     fn turn(&self) -> Option<Rest> {
-        let now = Instant::now();
-        self.probe_peers_when_due(now);
-        if self.progress() {
-            return None;
-        }
-        let idle_since = self.idle_since.get().unwrap_or(now);
-        self.idle_since.set(Some(idle_since));
-        let idle = now - idle_since;
-        if idle < SPIN {
+        self.probe_peers_when_due(Instant::now());
+        if self.progress() || !self.idle.has_spun_enough(self.events.get()) {
             return None;
         }
         let is_signalled = |(port, link): &(Rc<Port>, Rc<Link>)| {
             port.signals_completions() && !link.needs_polling()
         };
-        let ports = self.ports.borrow();
-        Some(
-            if self.busy.borrow().iter().all(is_signalled) && ports.iter().all(|port| port.arm()) {
-                Rest { event_fd: Some(self.epoll.as_raw_fd()), until: Some(self.next_probe.get()) }
-            } else {
-                // Usually work has just arrived. But shared memory refuses for as long as it is full.
-                Rest { event_fd: None, until: Some(now + NAP.min(idle / 4)) }
-            },
-        )
+        let is_armed = self.busy.borrow().iter().all(is_signalled)
+            && self.ports.borrow().iter().all(|port| port.arm());
+        let next_probe = Some(self.next_probe.get());
+        Some(self.idle.rest(self.events.get(), self.epoll.as_raw_fd(), is_armed, next_probe))
     }
 
     /// Drives the worker until `is_ready`. Returns false if `deadline` passes first.
@@ -266,9 +262,7 @@ impl Core {
     ) -> bool {
         // The alarm has one time for all. One that has passed must not be put off by ours.
         if self.asleep_until.get().is_some_and(|until| until <= Instant::now()) {
-            let idle_since = self.idle_since.get();
-            self.rouse();
-            self.idle_since.set(idle_since);
+            self.wake_sleepers();
         }
         let (waker, rest) = (waker.clone(), self.turn());
         if is_ready() {

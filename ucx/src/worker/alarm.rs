@@ -8,7 +8,7 @@ use std::task::Waker;
 use std::thread;
 
 use super::doorbell::Doorbell;
-use super::sleep::Rest;
+use super::idle::Rest;
 use crate::error::{Error, Result};
 use crate::process::contain_panic;
 

@@ -15,10 +15,11 @@ use std::{ptr, thread};
 
 use ucx_sys as sys;
 
+use super::idle::NAP;
 use super::lock::{Delivery, Lock};
 use super::parked::Parked;
 use super::queue_watch::QueueWatch;
-use super::sleep::{NAP, Sleep};
+use super::sleep::Sleep;
 use super::slots::Slots;
 use super::tasks::RunQueue;
 use super::timers::Timers;

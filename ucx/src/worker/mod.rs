@@ -5,6 +5,7 @@ pub(crate) mod alarm;
 pub(crate) mod bound;
 pub(crate) mod core;
 pub(crate) mod doorbell;
+pub(crate) mod idle;
 pub(crate) mod lock;
 pub(crate) mod params;
 pub(crate) mod parked;

@@ -10,10 +10,8 @@ use ucx_sys as sys;
 
 use super::alarm::Alarm;
 use super::core::Core;
-use super::doorbell::{Doorbell, wait_readable};
-
-/// The longest sleep while the event fd cannot be relied on.
-pub(crate) const NAP: Duration = Duration::from_millis(1);
+use super::doorbell::Doorbell;
+use super::idle::{Idle, NAP, Rest};
 
 /// What drives the worker while futures wait.
 pub(crate) enum Driver {
@@ -34,23 +32,11 @@ pub(crate) enum State {
     Aside,
 }
 
-/// How an idle worker may be left alone.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Rest {
-    pub(crate) event_fd: Option<RawFd>,
-    pub(crate) until: Option<Instant>,
-}
-
 pub(crate) struct Sleep {
     pub(crate) state: Cell<State>,
     pub(crate) driver: RefCell<Driver>,
     pub(crate) event_fd: RawFd,
-    /// How long to keep polling an idle worker before sleeping.
-    pub(crate) spin: Duration,
-    /// When the driver first found nothing to do, and the event count then.
-    idle_since: Cell<Option<(Instant, u64)>>,
-    /// How often in a row UCX refused to arm, and the event count then.
-    refusals: Cell<(u32, u64)>,
+    pub(crate) idle: Idle,
     /// Progress waits until then for a reader to catch up; see [`Core::pause_until`].
     pause: Cell<Option<Instant>>,
     /// Whether a caller is spinning on a shared worker now, or has driven it lately.
@@ -68,9 +54,7 @@ impl Sleep {
             state: Cell::new(State::Awake),
             driver: RefCell::new(Driver::Futures(None)),
             event_fd,
-            spin,
-            idle_since: Cell::new(None),
-            refusals: Cell::new((0, 0)),
+            idle: Idle::new(spin),
             pause: Cell::new(None),
             has_spinner: Cell::new(false),
             visited: Cell::new(false),
@@ -100,7 +84,7 @@ impl Sleep {
     #[cold]
     fn wake_driver(&self, core: &Core) {
         self.state.set(State::Awake);
-        self.idle_since.set(None);
+        self.idle.restart();
         match &mut *self.driver.borrow_mut() {
             Driver::Futures(alarm) => alarm
                 .iter()
@@ -162,40 +146,18 @@ impl Core {
 
     /// Whether the driver, having found nothing to do, has spun for long enough.
     pub(crate) fn has_spun_enough(&self) -> bool {
-        let now = Instant::now();
-        match self.sleep.idle_since.get() {
-            Some((since, events)) if events == self.events.get() => now - since >= self.sleep.spin,
-            _ => {
-                self.sleep.idle_since.set(Some((now, self.events.get())));
-                self.sleep.spin.is_zero()
-            }
-        }
+        self.sleep.idle.has_spun_enough(self.events.get())
     }
 
     /// Arms the event fd. Call it right after a turn that found nothing to do.
     pub(crate) fn rest(&self) -> Rest {
         let timer = self.timers.next_deadline();
-        let nap = |length: Duration| {
-            let end = Instant::now() + length;
-            Rest { event_fd: None, until: Some(timer.map_or(end, |timer| timer.min(end))) }
-        };
         if self.is_paused() {
-            return nap(NAP);
+            return Rest::nap(NAP, timer);
         }
-        let (count, events) = self.sleep.refusals.get();
-        let is_repeat = events == self.events.get();
         // SAFETY: the worker is alive and locked.
         let is_armed = unsafe { sys::ucp_worker_arm(self.handle()) } == sys::UCS_OK;
-        let is_readable = || wait_readable([Some(self.sleep.event_fd)], Some(Instant::now()))[0];
-        // While a TCP peer has not accepted, UCX arms, but its fd stays readable with no work.
-        if is_armed && !(is_repeat && is_readable()) {
-            self.sleep.refusals.set((0, self.events.get()));
-            return Rest { event_fd: Some(self.sleep.event_fd), until: timer };
-        }
-        // Usually work has just arrived. But while a peer's queue is full, UCX refuses for good.
-        let count = if is_repeat { count.saturating_add(1) } else { 1 };
-        self.sleep.refusals.set((count, self.events.get()));
-        nap(NAP.min(Duration::from_micros(20) * count.saturating_sub(2).saturating_pow(2)))
+        self.sleep.idle.rest(self.events.get(), self.sleep.event_fd, is_armed, timer)
     }
 
     /// Sees to it that progress goes on after the task of `waker` has returned `Pending`.

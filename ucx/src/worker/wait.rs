@@ -8,8 +8,8 @@ use std::time::Instant;
 use super::Worker;
 use super::core::Core;
 use super::doorbell::wait_readable;
+use super::idle::NAP;
 use super::lock::Locked;
-use super::sleep::NAP;
 use super::threading::Threading;
 
 /// Steps between looks at the clock, which costs as much as a step.
@@ -73,7 +73,8 @@ impl<M: Threading> Worker<M> {
             }
             if found_work || core.has_deliveries() {
                 idle_since = None;
-            } else if idle_since.get_or_insert_with(Instant::now).elapsed() >= core.sleep.spin {
+            } else if idle_since.get_or_insert_with(Instant::now).elapsed() >= core.sleep.idle.spin
+            {
                 let rest = core.rest();
                 wait_readable([rest.event_fd], rest.until.into_iter().chain(deadline).min());
             }
@@ -109,7 +110,7 @@ impl<M: Threading> Worker<M> {
                     idle_since = None;
                 }
                 if has_passed(deadline)
-                    || idle_since.get_or_insert_with(Instant::now).elapsed() >= core.sleep.spin
+                    || idle_since.get_or_insert_with(Instant::now).elapsed() >= core.sleep.idle.spin
                 {
                     break false;
                 }
@@ -160,7 +161,7 @@ impl<M: Threading> Worker<M> {
         let credit = core.sleep.poll_credit.get();
         core.sleep.poll_credit.set(if credit < POLL_SPINS_IN_A_ROW { credit + 1 } else { 1 });
         let mut found_work = false;
-        if (0..POLL_SPINS_IN_A_ROW).contains(&credit) && !core.sleep.spin.is_zero() {
+        if (0..POLL_SPINS_IN_A_ROW).contains(&credit) && !core.sleep.idle.spin.is_zero() {
             let steps = if credit == 0 { STEPS_PER_LOOK } else { STEPS_AFTER_A_SUCCESS };
             match spin(&core, steps, false, &mut is_ready) {
                 None => return Some(core),
