@@ -191,6 +191,9 @@ fn a_silent_or_absent_server_is_an_error_in_time() {
         }
     };
     all_fail(ErrorKind::TimedOut);
+    let members = format!("{address},{}", free_address());
+    let of_two = Agent::new_configured("near", &config.clone().etcd(&members)).unwrap();
+    assert_fails(of_two.fetch_remote_md("far", Via::Etcd), ErrorKind::TimedOut, "far/metadata");
     drop(silent);
     all_fail(ErrorKind::Unreachable);
     let agent = Agent::new_configured("near", &config.etcd(&format!("https://{address}"))).unwrap();

@@ -89,6 +89,8 @@ impl Gateway {
                 Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
                     return Err(self.failed(error));
                 }
+                // A member that is merely slow explains the failure better than one that is down.
+                Err(_) if failure.kind() == io::ErrorKind::TimedOut => {}
                 Err(error) => failure = error,
             }
         }
