@@ -7,9 +7,11 @@ use ucx_agent::wire::{self, AgentExtension, Frame, Metadata, RegionExtension, pa
 use ucx_agent::{
     ErrorKind, MAX_BLOB_BYTES, MemType, RegDescList, RegDescriptor, XferDescList, XferOp,
 };
+use ucx_test_support::pattern;
 
 use crate::common::assert_fails;
 use crate::fixtures::{directory, fixture};
+use crate::remote::unhex;
 
 const SEEDS: u64 = 300;
 
@@ -183,6 +185,20 @@ fn foreign_and_oversized_bytes_are_named() {
     assert_fails(Frame::Load(b"..NIXLCOMM:").encode(), ErrorKind::InvalidInput, "NIXLCOMM:");
     let list = XferDescList::new(MemType::Dram);
     assert_fails(list.serialize_for_python("a\nb"), ErrorKind::InvalidInput, "package name");
+}
+
+/// The id of `self` is random, and some values let a plain walk of the address come to an end.
+#[test]
+fn an_address_in_unified_mode_is_refused_whatever_its_random_bytes() {
+    let head = unhex(&"2018ec18ab4514b165000063758000000080".into());
+    let tail = "010e0102fc91d610d8a8e5c8c60100f0cf1981d7e03737a1830408fc91d610d8a8e548478b8477ccab33f81000008780";
+    for seed in 0..2000 {
+        let mut address = [&head[..], &pattern(seed, 8), &unhex(&tail.into())].concat();
+        // So is TCP's port.
+        address[49..51].copy_from_slice(&pattern(!seed, 2));
+        let checked = wire::check_worker_address(&address);
+        assert_fails(checked, ErrorKind::InvalidData, "UCX_UNIFIED_MODE");
+    }
 }
 
 #[test]

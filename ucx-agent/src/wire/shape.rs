@@ -67,8 +67,13 @@ fn walk_interfaces(bytes: &[u8], mut visit: impl FnMut([u8; 2], &[u8])) -> Resul
         let mut more = domain_flags & NO_INTERFACES == 0;
         while more {
             let transport = reader.array()?;
-            // Its attributes.
-            reader.take(if v2 { 8 } else { 16 })?;
+            let attributes = reader.take(if v2 { 8 } else { 16 })?;
+            // A walk of a unified address meets random bytes, and may well end without an error. But
+            // its first interface, `self`, has an index and zeros where an overhead in seconds belongs.
+            let overhead = attributes.first_chunk().copied().map(f32::from_le_bytes);
+            if !v2 && overhead.is_some_and(f32::is_subnormal) {
+                return Err(reader.malformed("lacks an interface's attributes"));
+            }
             let (interface_flags, len) = flagged(&mut reader, 0x3f)?;
             if interface_flags & HAS_ENDPOINTS != 0 {
                 return Err(reader.malformed("is an endpoint's address"));
