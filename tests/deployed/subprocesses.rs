@@ -47,10 +47,7 @@ fn a_subprocess_gets_none_of_ucxs_descriptors() {
         let is_news = |fd: fs::DirEntry| {
             let own = Path::new("/proc/self/fd").join(fd.file_name());
             let target = fs::read_link(fd.path()).unwrap_or_default();
-            // UCX 1.13 makes a few pipes as it is loaded, before anything can step in.
-            let matters = cfg!(ucx_1_14) || target.to_string_lossy().starts_with("socket:");
-            matters
-                && fd.file_name().to_str().unwrap().parse::<u32>().unwrap() > 2
+            fd.file_name().to_str().unwrap().parse::<u32>().unwrap() > 2
                 && Some(target) != fs::read_link(own).ok()
         };
         let has_others = || fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten().any(is_news);

@@ -11,6 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::process::library::older_than;
 use crate::process::origin::Origin;
 use crate::process::{self, fork, log};
+use crate::workarounds::interpose::{Role, making};
 use crate::workarounds::segment_sizes::SegmentSizes;
 use crate::workarounds::settings::Situation;
 use crate::workarounds::shm_reach::{self, Needs, Reach};
@@ -237,6 +238,8 @@ impl ContextBuilder {
         let mut handle = std::ptr::null_mut();
         // SAFETY: the parameters and the configuration are valid for the call.
         let create = || unsafe { sys::ucp_init(&params, settings.as_ptr(), &mut handle) };
+        // A registration cache opens a pipe, and starts UCX's thread.
+        let create = || making(Role::Lane, create);
         let ((status, warnings), domains) = shm_reach::opened_by(|| log::capture(create));
         log::explain("creating a UCX context", status, &warnings)
             .map_err(|error| transport::explain_failure(&settings, &warnings, error))?;

@@ -9,6 +9,7 @@ use ucx_sys as sys;
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::{log, printed};
+use crate::workarounds::interpose::{Role, making};
 
 /// A transport on a device, such as `tcp` on `eth0`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -181,7 +182,8 @@ pub(crate) unsafe fn open_domain(
             })
         };
         let opened = changes.iter().try_for_each(change).and_then(|()| {
-            log::explained(&action, || sys::uct_md_open(component, domain, config, &mut handle))
+            let open = || sys::uct_md_open(component, domain, config, &mut handle);
+            log::explained(&action, || making(Role::Lane, open))
         });
         sys::uct_config_release(config.cast());
         opened.map(|()| handle)
