@@ -69,7 +69,7 @@ pub fn displace_each_other(one: &Descriptor, other: &Descriptor) -> bool {
     allocations(one).iter().any(|(start, one)| {
         others.iter().any(|(other_start, other)| {
             let overlap = *start < other_start + other.size && *other_start < start + one.size;
-            overlap && one.handle != other.handle
+            overlap && !one.handles.iter().any(|handle| other.handles.contains(handle))
         })
     })
 }

@@ -5,7 +5,9 @@ use std::{fmt, ptr};
 
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::{self as cuda, CUresult};
-use ucx::{Descriptor, Error, ErrorKind, Mapping, Region, RemoteRegion, Result, Shared, Threading};
+use ucx::{
+    Descriptor, Error, ErrorKind, Mapping, Region, RemoteRegion, Result, Shared, Threading, Version,
+};
 
 use super::pin::{Pin, device_address};
 use super::{Copier, Pending};
@@ -150,7 +152,13 @@ impl Copier {
         let (key, len) = (descriptor.raw_key(), descriptor.len());
         let mut failure = "its key has no handle for all of it: allocate it with cuMemAlloc, not from a pool or as virtual memory".to_owned();
         for shared in allocations_holding(key, descriptor.address(), len as u64) {
-            let opened = Reference::open(&self.gpu, shared.handle);
+            let [mut likely, mut other] = shared.handles;
+            // Most peers run our own release, so its guess goes first and its error is reported.
+            if Version::loaded() < Version::new(1, 22, 0) {
+                (likely, other) = (other, likely);
+            }
+            let opened = Reference::open(&self.gpu, likely)
+                .or_else(|error| Reference::open(&self.gpu, other).map_err(|_| error));
             let Ok(reference) = opened.inspect_err(|error| failure = error.to_string()) else {
                 continue;
             };
