@@ -141,10 +141,12 @@ impl AgentConfig {
 
     /// The context for messages between our own agents.
     pub(crate) fn native_context(&self) -> Result<Context> {
-        let builder = self.context.clone().features(Features::empty()).stock_peers(false);
+        let mut builder = self.context.clone().features(Features::empty()).stock_peers(false);
         // Its messages are all in host memory. With a GPU's transports UCX would pin its own buffers,
-        // and crash in a send if the driver refuses that.
-        let builder = builder.set("ACC_DEVICES", "");
+        // and crash in a send if the driver refuses that. Before 1.21 it can make no worker without them.
+        if Version::loaded().minor() >= 21 {
+            builder = builder.set("ACC_DEVICES", "");
+        }
         // Both ends must agree on these, so no other setting may win.
         let size = packed::SEGMENT_BYTES.to_string();
         Ok(builder.set("TCP_TX_SEG_SIZE", &size).set("TCP_RX_SEG_SIZE", &size).build()?)
