@@ -129,7 +129,6 @@ fn an_idle_peer_that_is_killed_is_reported_within_five_seconds() {
 }
 
 #[test]
-#[cfg_attr(not(ucx_1_14), ignore = "UCX 1.13 aborts when a peer dies during the handshake")]
 fn a_peer_restarts_100_times_while_another_thread_loads_it() {
     if serve() {
         return;
@@ -464,7 +463,6 @@ fn churn(cycles: usize) {
 }
 
 #[test]
-#[cfg_attr(not(ucx_1_14), ignore = "UCX 1.13 aborts when a peer dies during the handshake")]
 fn resources_level_off_as_peers_come_and_go() {
     if serve() {
         return;

@@ -269,3 +269,29 @@ fn connecting_back_works_after_the_peer_has_aborted_in_mid_message() {
     assert!(back.error().is_none(), "{back:?}");
     assert_eq!(receive.wait().unwrap().buffer, b"back");
 }
+
+#[test]
+fn either_end_can_go_at_any_step_of_a_handshake() {
+    let _deadline = deadline(60);
+    let context = loopback().transports("tcp").build().unwrap();
+    for seed in 0..200 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut workers = Vec::from([(); 2].map(|()| context.worker().unwrap()));
+        let mut endpoints = Vec::new();
+        for side in [0, 1] {
+            let endpoint =
+                workers[side].connect_worker(&workers[1 - side].address().unwrap()).unwrap();
+            drop(endpoint.tag_send_sync(1, "hello"));
+            endpoints.push(endpoint);
+            for _ in 0..rng.usize(..10) {
+                workers[rng.usize(..2)].progress();
+                // UCX accepts on a thread of its own.
+                thread::sleep(Duration::from_micros(100));
+            }
+        }
+        let leaver = rng.usize(..2);
+        endpoints.remove(leaver).abort();
+        drop(workers.remove(leaver));
+        assert!(endpoints[0].tag_send_sync(1, "anyone?").wait().is_err(), "seed {seed}");
+    }
+}

@@ -37,6 +37,10 @@ fn old_ucx_needs_its_workarounds() {
     use ucx_test_support::assert_fails_without;
     assert_fails_without("miscompiled_atomics", "atomics::every_atomic_works_on_both_widths");
     assert_fails_without(
+        "owed_answer",
+        "connections::either_end_can_go_at_any_step_of_a_handshake",
+    );
+    assert_fails_without(
         "unset_handlers",
         "active_messages::a_message_that_has_no_inbox_is_dropped",
     );

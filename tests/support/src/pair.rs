@@ -145,15 +145,6 @@ impl<M: Build> Side<M> {
         side.endpoint = Some(endpoint.unwrap());
         side.sync();
         side.endpoint().require_transport(setup.transport).unwrap();
-        // UCX 1.13 aborts if its peer goes during the handshake.
-        if ucx::Version::loaded().minor() < 14
-            && (setup.transport, setup.link) == ("tcp", Link::Address)
-        {
-            let theirs = worker.tag_recv(u64::MAX, vec![0]);
-            side.endpoint().tag_send_sync(u64::MAX, "!").wait().unwrap();
-            theirs.wait().unwrap();
-        }
-        side.sync();
         side
     }
 }

@@ -160,6 +160,7 @@ pub(crate) fn initialize() -> Result<()> {
         warn_of_untested();
         interpose::install();
         atomic_abort::install();
+        interpose::owed_answer::install();
         shm_reach::install();
     });
     Ok(())

@@ -75,10 +75,6 @@ register! {
         "Blocks the whole worker in `connect`, for 135 s, while a lane's host does not answer"
         => "`TCP_CONN_NB=y`";
 
-    HANDSHAKE_AT_EXIT = "handshake_at_exit", Check, from 13 to 13, in "ucp_worker_destroy":
-        "With assertions, aborts if it still owes an answer to a peer's handshake"
-        => "A dropped worker first waits for 10 ms without events";
-
     UNSET_HANDLERS = "unset_handlers", Check, from 13 to 19, in "ucp_am_invoke_cb":
         "Crashes on an active message whose id has no handler"
         => "Sets a handler for every id";
@@ -107,8 +103,8 @@ register! {
         => "Closes the port and leaks about 250 bytes, if there is such a client";
 
     BROKEN_SENDS = "broken_sends", Redirection, from 13, in "ucp_rma_sw_send_cmpl":
-        "Aborts when it answers RMA over TCP to a peer that has gone, and uses a freed lane \
-            if its greeting fails"
+        "Aborts when it answers RMA over TCP to a peer that has gone, completes a \
+            zero-copy send to it twice, and uses a freed lane if its greeting fails"
         => "`send` and `sendmsg` show each failure where UCX can handle it";
 
     FAILED_CONNECTS = "failed_connects", Redirection, from 13, in "uct_tcp_ep_create_socket_and_connect":
@@ -157,6 +153,10 @@ register! {
         "Leaves a field of an answer to an emulated put or get unset, and can crash on it if \
             the peer is lost"
         => "Zeroes the requests in its pool, and uses none of them for a receive";
+
+    OWED_ANSWER = "owed_answer", PrivateState, from 13 to 13, in "ucp_request_send_state_ff":
+        "With assertions, aborts if either end goes while the answer to a TCP handshake is queued"
+        => "Relabels that answer as a message which UCX is willing to discard";
 
     EAGER_TO_GPU = "eager_to_gpu", PrivateState, from 13 to 21, in "ucp_am_recv_data_nbx":
         "Crashes on receiving a large eager active message into GPU memory"

@@ -29,14 +29,11 @@ use crate::error::Result;
 use crate::process::log;
 use crate::workarounds::interpose::{Foothold, Role, guarded, making};
 use crate::workarounds::register::DEAD_SENDERS_SLOT;
-use crate::workarounds::register::HANDSHAKE_AT_EXIT;
 use crate::workarounds::shm_fifo::Queue;
 use crate::workarounds::shm_reach::Reach;
 
 /// How long destroying a worker waits for what UCX cannot stop.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// After this long without an event, no handshake is likely to be under way.
-const HANDSHAKE_LULL: Duration = Duration::from_millis(10);
 
 /// Work of a higher layer that must wait until UCX has returned.
 pub(crate) trait Hook {
@@ -324,13 +321,11 @@ impl Core {
     /// Returns whether it was destroyed. If not, its context must be leaked with it.
     pub(super) fn shut_down(&self) -> bool {
         self.finish_ready_work();
-        self.linger(|_| self.extensions.borrow().iter().any(|it| it.has_parting_work()));
+        self.linger(|| self.extensions.borrow().iter().any(|it| it.has_parting_work()));
         self.for_each_extension(|extension| extension.shut_down(self));
         self.finish_ready_work();
-        // UCX 1.13 asserts that it owes no answer to a peer's handshake, and tells nobody if it does.
-        self.linger(|quiet_for| HANDSHAKE_AT_EXIT.is_on() && quiet_for < HANDSHAKE_LULL);
         // UCX neither stops nor waits for a GPU's copies. They need no peer, so they end soon.
-        self.linger(|_| self.has_used_gpu.get() && self.slots.has_parked());
+        self.linger(|| self.has_used_gpu.get() && self.slots.has_parked());
 
         // The cache ends an aborted send when others have let go of its pages, and then tells the worker.
         let is_peer_mode = self.profile.error_mode == ErrorMode::Peer;
@@ -364,14 +359,12 @@ impl Core {
         (0..64).take_while(|_| self.step()).count() > 0
     }
 
-    /// Goes on working for a while, as long as `must_stay`, which is told the time since the last work.
-    fn linger(&self, must_stay: impl Fn(Duration) -> bool) {
-        let (start, mut last_work) = (Instant::now(), Instant::now());
-        while must_stay(last_work.elapsed()) && start.elapsed() < PATIENCE {
+    /// Goes on working for a while, as long as `must_stay`.
+    fn linger(&self, must_stay: impl Fn() -> bool) {
+        let start = Instant::now();
+        while must_stay() && start.elapsed() < PATIENCE {
             thread::sleep(NAP);
-            if self.finish_ready_work() {
-                last_work = Instant::now();
-            }
+            self.finish_ready_work();
         }
     }
 }

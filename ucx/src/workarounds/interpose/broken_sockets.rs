@@ -3,13 +3,14 @@
 //! | Failure | UCX would | So it reads as |
 //! |---|---|---|
 //! | Answering a put, get or atomic of a peer that has gone | Call `abort` | A full buffer, once. UCX queues the answer, and handles the failure when it retries |
+//! | Going on with a zero-copy send to such a peer | Complete the send twice, or with assertions abort | A full buffer, until UCX has had the chance to read the socket's end. It handles the failure there |
 //! | Greeting a peer that has just gone | Free the lane and go on using it | Success. UCX handles the failure when it reads |
 //! | Connecting a lane to a peer that has gone | Free the lane at the socket's next event, with messages queued | The same failure, with no event after it. UCX fails the endpoint, and then frees the lane |
 //! | The same, for an endpoint by worker address | Leak the lane and its descriptor | Success, and then a failure to read. UCX fails the endpoint |
 //! | Accepting a lane, for lack of descriptors | Stop listening for good | No caller yet. UCX tries again |
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -37,8 +38,8 @@ const REQUEST_EVENT: u32 = 1;
 /// UCX does not retry on a socket whose end it has read, so some entries are never taken out.
 const MOST_POSTPONED: usize = 1 << 16;
 
-/// The inodes of the sockets whose next failure counts.
-static POSTPONED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+/// How many failures have been put off, by the socket's inode.
+static POSTPONED: Mutex<BTreeMap<u64, u8>> = Mutex::new(BTreeMap::new());
 
 pub(super) unsafe extern "C" fn send(
     fd: c_int,
@@ -56,7 +57,7 @@ pub(super) unsafe extern "C" fn send(
         if len > 0 && is_greeting(slice::from_raw_parts(data.cast(), len)) && is_repaired(fd) {
             return len as isize;
         }
-        postpone_in_progress(fd);
+        postpone_in_progress(fd, |fd| postpone(fd, 1));
         sent
     }
 }
@@ -83,19 +84,25 @@ pub(super) unsafe extern "C" fn sendmsg(
     unsafe {
         let sent = (ORIGINAL.sendmsg)(fd, message, flags);
         if sent < 0 && !PASSING.contains(&*libc::__errno_location()) {
-            postpone_in_progress(fd);
+            // UCX can try twice for one event: after it has read, and as the socket is writable.
+            postpone_in_progress(fd, |fd| has_unread(fd) || postpone(fd, 2));
         }
         sent
     }
 }
 
-/// Makes the failure in `errno` read as a full buffer, if it is the socket's first.
+fn has_unread(fd: c_int) -> bool {
+    // SAFETY: UCX is sending on this socket, so it is open.
+    rustix::io::ioctl_fionread(unsafe { BorrowedFd::borrow_raw(fd) }).is_ok_and(|bytes| bytes > 0)
+}
+
+/// Makes the failure in `errno` read as a full buffer, if `can_wait` says so of the socket.
 #[cold]
-fn postpone_in_progress(fd: c_int) {
+fn postpone_in_progress(fd: c_int, can_wait: fn(c_int) -> bool) {
     // SAFETY: `errno` is this thread's.
     unsafe {
         let cause = *libc::__errno_location();
-        let is_postponed = is_guarded() && is_repaired(fd) && postpone(fd);
+        let is_postponed = is_guarded() && is_repaired(fd) && can_wait(fd);
         *libc::__errno_location() = if is_postponed { libc::EAGAIN } else { cause };
     }
 }
@@ -204,15 +211,19 @@ pub(super) unsafe extern "C" fn accept(
     }
 }
 
-/// Whether this is the socket's first failure.
+/// Whether this is among the socket's first `times` failures.
 #[cold]
-fn postpone(fd: c_int) -> bool {
-    let inode = sockets::inode(fd);
+fn postpone(fd: c_int, times: u8) -> bool {
+    let Some(inode) = sockets::inode(fd) else { return false };
     let mut postponed = POSTPONED.lock().unwrap_or_else(PoisonError::into_inner);
     if postponed.len() >= MOST_POSTPONED {
         postponed.clear();
     }
-    inode.is_some_and(|inode| !postponed.remove(&inode) && postponed.insert(inode))
+    let earlier = postponed.remove(&inode).unwrap_or(0);
+    if earlier < times {
+        postponed.insert(inode, earlier + 1);
+    }
+    earlier < times
 }
 
 #[cfg(test)]

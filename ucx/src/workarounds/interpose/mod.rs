@@ -1,4 +1,4 @@
-//! Puts this crate between UCX and the calls of libc at which no setting or callback reaches it.
+//! Puts this crate between UCX and the calls, mostly of libc, at which no setting or callback reaches it.
 //!
 //! A static UCX shares those functions with the rest of the program, which must see no change. So a
 //! guard acts only within one of our calls of UCX, on UCX's own `thread`, or on one of its `sockets`.
@@ -8,6 +8,7 @@ pub(crate) mod broken_sockets;
 mod device_order;
 mod imports;
 mod inheritance;
+pub(super) mod owed_answer;
 pub(super) mod silence;
 mod sockets;
 mod spare_descriptor;
