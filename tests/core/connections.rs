@@ -273,10 +273,11 @@ fn connecting_back_works_after_the_peer_has_aborted_in_mid_message() {
 #[test]
 fn either_end_can_go_at_any_step_of_a_handshake() {
     let _deadline = deadline(60);
-    let context = loopback().transports("tcp").build().unwrap();
+    // In one context both sends would hold the same page, and the leaver's worker would be leaked.
+    let contexts = [(); 2].map(|()| loopback().transports("tcp").build().unwrap());
     for seed in 0..200 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut workers = Vec::from([(); 2].map(|()| context.worker().unwrap()));
+        let mut workers = Vec::from_iter(contexts.iter().map(|it| it.worker().unwrap()));
         let mut endpoints = Vec::new();
         for side in [0, 1] {
             let endpoint =
