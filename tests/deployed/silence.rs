@@ -27,8 +27,16 @@ fn start(host: &Host, role: &str, is_impatient: bool) -> Peer {
     peer
 }
 
+/// Which process has the host `b`, whose packets a test can drop.
+#[derive(Clone, Copy)]
+enum OnB {
+    Server,
+    Client,
+}
+
 /// Runs the test, or one of its two processes. The client gets a server that has a region and an agent.
 fn run(
+    on_b: OnB,
     is_impatient: bool,
     client: fn(&Context, &mut Channel),
     test: fn(&Hosts, &mut Peer, &mut Peer),
@@ -36,8 +44,11 @@ fn run(
     let _deadline = deadline(100);
     let Some((role, mut channel)) = role() else {
         let hosts = Hosts::new(1);
-        let [mut client, mut server] = [(&hosts.a, "client"), (&hosts.b, "server")]
-            .map(|(host, role)| start(host, role, is_impatient));
+        let places = match on_b {
+            OnB::Server => [(&hosts.a, "client"), (&hosts.b, "server")],
+            OnB::Client => [(&hosts.b, "client"), (&hosts.a, "server")],
+        };
+        let [mut client, mut server] = places.map(|(host, role)| start(host, role, is_impatient));
         pass_on(4, &mut server.channel, &mut client.channel);
         test(&hosts, &mut client, &mut server);
         return assert_eq!(client.channel.recv(), b"done");
@@ -86,7 +97,7 @@ fn by_default_a_silent_host_is_lost_within_thirty_seconds_when_idle() {
             || agent.events().recv().wait_timeout(limit.saturating_sub(start.elapsed())).unwrap();
         while !matches!(next(), ucx_agent::Event::PeerLost { .. }) {}
     };
-    run(false, client, silence_b);
+    run(OnB::Server, false, client, silence_b);
 }
 
 #[test]
@@ -101,7 +112,7 @@ fn a_host_that_falls_silent_in_mid_transfer_is_lost() {
         assert_eq!(get.wait().unwrap_err().kind(), ErrorKind::PeerLost);
         assert_eq!(put.wait().unwrap_err().kind(), ErrorKind::PeerLost);
     };
-    run(true, client, silence_b);
+    run(OnB::Server, true, client, silence_b);
 }
 
 #[test]
@@ -116,7 +127,7 @@ fn a_stopped_process_is_not_lost_even_with_its_buffers_full() {
         put.wait().unwrap();
         client.echo(8);
     };
-    run(true, client, |_, client, server| {
+    run(OnB::Server, true, client, |_, client, server| {
         step(client, || server.stop());
         step(client, || server.resume());
     });
@@ -146,7 +157,7 @@ fn a_host_that_drops_new_connections_fails_alone_and_on_time() {
         thread::sleep(TIMEOUT);
         healthy.echo(300_000);
     };
-    run(true, client, |hosts, client, _| {
+    run(OnB::Server, true, client, |hosts, client, _| {
         step(client, || hosts.silence_b(&format!("ipproto tcp sport {LANE_PORTS}")))
     });
 }
@@ -155,14 +166,18 @@ fn a_host_that_drops_new_connections_fails_alone_and_on_time() {
 fn a_client_whose_host_drops_new_connections_holds_nobody_up() {
     let client = |context: &Context, test: &mut Channel| {
         let (server, _, _) = (hear_of_server(test), test.recv(), test.recv());
-        let healthy = Client::connect(context, &server);
+        let with_open_ports =
+            Context::builder().set("TCP_PORT_RANGE", "5000-5009").build().unwrap();
+        let healthy = Client::connect(&with_open_ports, &server);
         meet(test);
-        // Whichever end is to dial the lane, some of these need the server to.
         let workers = [(); 4].map(|()| context.shared_worker().unwrap());
-        let attempts = workers.each_ref().map(|it| it.connect_timeout(server.0, TIMEOUT));
-        attempts.into_iter().for_each(|attempt| drop(attempt.wait()));
+        for attempt in workers.each_ref().map(|it| it.connect_timeout(server.0, TIMEOUT)) {
+            attempt.wait().expect_err("the server cannot reach this worker's lane");
+        }
         healthy.echo(8);
     };
-    // The healthy client's worker has the first port.
-    run(false, client, |hosts, client, _| step(client, || hosts.firewall_a("4001-4009")));
+    // The end with the lower IP address dials the lane, so the server must be on `a`.
+    run(OnB::Client, false, client, |hosts, client, _| {
+        step(client, || hosts.silence_b(&format!("ipproto tcp sport {LANE_PORTS}")))
+    });
 }

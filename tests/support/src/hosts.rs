@@ -84,11 +84,6 @@ impl Hosts {
         self.b.ip(format!("rule delete unreachable {selector}").trim());
     }
 
-    /// Has `a` drop its answers from the ports in that range, as a firewall drops new connections.
-    pub fn firewall_a(&self, ports: &str) {
-        self.a.ip(&format!("rule add blackhole ipproto tcp sport {ports}"));
-    }
-
     /// UCX ignores a device until the kernel reports it running, which can take a second.
     fn wait_for_carrier(&self, rail: u8) {
         let deadline = Instant::now() + Duration::from_secs(10);
