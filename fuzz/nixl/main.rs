@@ -64,7 +64,9 @@ fn region_info(bytes: &[u8]) {
     }
     assert!(ipc_key::ipc_handles(bytes).all(|handle| contains(bytes, &handle)));
     for shared in ipc_key::allocations_holding(bytes, 1 << 40, 8) {
-        assert!(shared.handles.iter().all(|it| contains(bytes, it)) && contains(bytes, &shared.gpu));
+        assert!(
+            shared.handles.iter().all(|it| contains(bytes, it)) && contains(bytes, &shared.gpu)
+        );
         assert!(shared.offset + 8 <= shared.size);
     }
     if let Ok(Some(summary)) = Summary::decode(bytes) {
