@@ -216,7 +216,8 @@ fn a_child_process_does_not_keep_a_dropped_listeners_port() {
 #[test]
 fn a_client_that_speaks_after_its_listener_is_gone_is_rejected() {
     let _deadline = deadline(60);
-    let (server, client) = (shared(loopback()), shared(loopback()));
+    // The answer must not wait for the server's progress, since its worker may be ending too.
+    let (server, client) = (loopback().build().unwrap().worker().unwrap(), shared(loopback()));
     let listener = server.listen("127.0.0.1:0").unwrap();
     let address = listener.local_addr();
     // A relay holds the client's request back, while UCX has accepted the socket.

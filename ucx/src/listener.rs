@@ -24,7 +24,7 @@ use crate::workarounds::interpose::{Role, making};
 use crate::workarounds::listener_close;
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
-use crate::worker::core::{Core, Extension};
+use crate::worker::core::Core;
 use crate::worker::lock::Locked;
 use crate::worker::threading::{Local, Threading};
 use crate::worker::wait_list::Ticket;
@@ -41,7 +41,6 @@ impl<M: Threading> Worker<M> {
             core: &*core,
             handle: Cell::new(ptr::null_mut()),
             requests: RefCell::default(),
-            is_shut: Cell::new(false),
         });
         let raw = RawSocketAddr::new(address);
         let params = sys::ucp_listener_params_t {
@@ -217,18 +216,11 @@ struct Door {
     core: *const Core,
     handle: Cell<sys::ucp_listener_h>,
     requests: RefCell<VecDeque<Client>>,
-    is_shut: Cell<bool>,
 }
-
-/// The doors of listeners that could not be destroyed. The worker drops them after UCX's.
-#[derive(Default)]
-struct ShutDoors(RefCell<Vec<Rc<Door>>>);
-
-impl Extension for ShutDoors {}
 
 impl Door {
     fn core(&self) -> &Core {
-        // SAFETY: whatever holds a door also keeps the worker alive, or is the worker.
+        // SAFETY: whatever holds a door also keeps the worker alive.
         unsafe { &*self.core }
     }
 
@@ -275,15 +267,10 @@ impl ListenerState {
 impl Drop for ListenerState {
     fn drop(&mut self) {
         let door = &self.door;
-        door.is_shut.set(true);
         // Destroying the listener would leave these clients waiting.
         door.requests.take().into_iter().for_each(|client| door.reject(client.request));
-        let accepted = door.core().extension::<Table>().filter(|state| state.is_accepted());
-        let accepted = accepted.iter().filter_map(|state| state.peer_addr).collect();
         // SAFETY: the worker is alive and locked, and no request of this listener is left.
-        if !unsafe { listener_close::close(door.handle.get(), self.local_addr, &accepted) } {
-            door.core().extension::<ShutDoors>().0.borrow_mut().push(door.clone());
-        }
+        unsafe { listener_close::close(door.handle.get(), self.local_addr) };
     }
 }
 
@@ -296,9 +283,6 @@ unsafe extern "C" fn on_request(request: sys::ucp_conn_request_h, argument: *mut
     let (door, status) = unsafe {
         (&*argument.cast::<Door>(), sys::ucp_conn_request_query(request, &mut attributes))
     };
-    if door.is_shut.get() {
-        return door.reject(request);
-    }
     let (core, address) = (door.core(), RawSocketAddr::read(&attributes.client_address));
     // A listener on `[::]` hears IPv4 clients too, and accepting one corrupts UCX's heap.
     let is_usable = |it: &SocketAddr| {

@@ -182,10 +182,6 @@ impl EndpointState {
         self.waiters.wake_all(self.core());
     }
 
-    pub(crate) fn is_accepted(&self) -> bool {
-        self.peer_addr.is_some() && !self.is_client
-    }
-
     pub(crate) fn peer_name(&self) -> String {
         match (self.peer_addr, self.peer.get()) {
             (Some(address), _) => format!("the peer at {address}"),

@@ -98,9 +98,9 @@ register! {
         => "Addresses and greetings state the sizes, and connecting fails with the setting's \
             name";
 
-    UNREAD_CLIENT = "unread_client", Check, from 13, in "uct_tcp_sockcm_ep_server_invoke_conn_req_cb":
+    UNREAD_CLIENT = "unread_client", Redirection, from 13, in "uct_tcp_sockcm_ep_server_invoke_conn_req_cb":
         "Uses a destroyed listener for a client that had connected but not yet spoken"
-        => "Closes the port and leaks about 250 bytes, if there is such a client";
+        => "`recv` rejects that client's request before UCX sees it";
 
     BROKEN_SENDS = "broken_sends", Redirection, from 13, in "ucp_rma_sw_send_cmpl":
         "Aborts when it answers RMA over TCP to a peer that has gone, completes a \

@@ -23,7 +23,7 @@ use rustix::net::sockopt::socket_error;
 use super::{ORIGINAL, Role, is_from_ucx, is_guarded, sockets, spare_descriptor, stale_events};
 use crate::process::log;
 use crate::workarounds::register::{
-    BROKEN_SENDS, FAILED_ACCEPTS, FAILED_CONNECTS, INHERITED_SOCKETS, STRAY_CLIENTS,
+    BROKEN_SENDS, FAILED_ACCEPTS, FAILED_CONNECTS, INHERITED_SOCKETS, STRAY_CLIENTS, UNREAD_CLIENT,
 };
 
 /// Failures that say nothing of the socket.
@@ -199,7 +199,7 @@ pub(super) unsafe extern "C" fn accept(
         if accepted >= 0 {
             HAS_WARNED.store(false, Relaxed);
             let accepted = stale_events::renumber(accepted);
-            sockets::note(accepted, listener.role, STRAY_CLIENTS.is_on());
+            sockets::note(accepted, listener.role, STRAY_CLIENTS.is_on() || UNREAD_CLIENT.is_on());
             return accepted;
         } else if SHORTAGES.contains(&*errno) && FAILED_ACCEPTS.is_on() {
             if !HAS_WARNED.swap(true, Relaxed) {

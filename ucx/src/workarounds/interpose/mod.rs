@@ -10,7 +10,7 @@ mod imports;
 mod inheritance;
 pub(super) mod owed_answer;
 pub(super) mod silence;
-mod sockets;
+pub(super) mod sockets;
 mod spare_descriptor;
 mod stale_events;
 mod strangers;

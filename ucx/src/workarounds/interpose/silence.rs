@@ -16,7 +16,7 @@ use rustix::net::sockopt;
 use super::sockets::{self, Role, Socket};
 use super::strangers;
 use crate::error::{Error, ErrorKind, Result};
-use crate::workarounds::register::SILENT_HOSTS;
+use crate::workarounds::register::{SILENT_HOSTS, STRAY_CLIENTS};
 
 const VARIABLE: &str = "RUST_UCX_SILENCE_TIMEOUT";
 /// UCX probes an idle lane after 10 s, and sockets are looked at every second. That makes 27 s in all.
@@ -122,7 +122,7 @@ fn silence(socket: Socket, timeout: Duration) -> Option<Silence> {
     };
     let unanswered = |allowed| Some(Silence { so_far: Duration::MAX, allowed });
     // A stranger's bytes may only be waiting for a busy worker.
-    if socket.is_stranger && unread == 0 {
+    if socket.is_stranger && unread == 0 && STRAY_CLIENTS.is_on() {
         let timeouts = if socket.role == Role::Lane { TIMEOUTS_FOR_A_LANES_GREETING } else { 1 };
         return unanswered(timeout.saturating_mul(timeouts));
     }

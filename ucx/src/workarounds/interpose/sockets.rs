@@ -26,7 +26,9 @@ const MOST: usize = 1 << 20;
 const ROLE_MASK: u64 = 3;
 /// The socket was accepted, and its client has yet to say who it is.
 const STRANGER: u64 = 4;
-const INODE_SHIFT: u32 = 3;
+/// The socket is a stranger's, and the listener that accepted it is gone.
+const TURNED_AWAY: u64 = 8;
+const INODE_SHIFT: u32 = 4;
 
 /// By descriptor: the inode and those flags, or 0. It has no lock, so that a forked child can read it,
 /// and its untouched pages cost nothing.
@@ -74,11 +76,12 @@ pub(super) fn note(fd: c_int, role: Role, is_stranger: bool) {
 
 /// One of UCX's sockets, as it was a moment ago.
 #[derive(Clone, Copy)]
-pub(super) struct Socket {
-    pub(super) fd: c_int,
+pub(crate) struct Socket {
+    pub(crate) fd: c_int,
     pub(super) inode: u64,
-    pub(super) role: Role,
-    pub(super) is_stranger: bool,
+    pub(crate) role: Role,
+    pub(crate) is_stranger: bool,
+    pub(super) is_turned_away: bool,
 }
 
 /// The socket with that number, if it is UCX's.
@@ -90,7 +93,8 @@ pub(super) fn find(fd: c_int) -> Option<Socket> {
         return None;
     };
     let role = if noted & ROLE_MASK == Role::Lane as u64 { Role::Lane } else { Role::Manager };
-    Some(Socket { fd, inode, role, is_stranger: noted & STRANGER != 0 })
+    let (is_stranger, is_turned_away) = (noted & STRANGER != 0, noted & TURNED_AWAY != 0);
+    Some(Socket { fd, inode, role, is_stranger, is_turned_away })
 }
 
 /// As [`find`], for a stranger. For other sockets it makes no system call.
@@ -99,13 +103,20 @@ pub(super) fn find_stranger(fd: c_int) -> Option<Socket> {
     entry(fd).filter(|entry| entry.load(Relaxed) & STRANGER != 0).and_then(|_| find(fd))
 }
 
-pub(super) fn all() -> impl Iterator<Item = Socket> {
+pub(crate) fn all() -> impl Iterator<Item = Socket> {
     (0..END.load(Relaxed) as c_int).filter_map(find)
 }
 
 impl Socket {
     pub(super) fn mark_introduced(self) {
         entry(self.fd).map(|entry| entry.fetch_and(!STRANGER, Relaxed));
+    }
+
+    /// Has this stranger's request rejected before UCX sees it.
+    pub(crate) fn turn_away(self) {
+        // The number may have passed to another socket by now.
+        let mark = |noted| (noted >> INODE_SHIFT == self.inode).then_some(noted | TURNED_AWAY);
+        entry(self.fd).map(|entry| entry.fetch_update(Relaxed, Relaxed, mark));
     }
 }
 

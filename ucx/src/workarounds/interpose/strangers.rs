@@ -2,6 +2,8 @@
 //!
 //! UCX checks the first 8 bytes on a lane's socket itself. On a listener's socket it takes them for a
 //! length, and whatever follows for a request.
+//!
+//! This is also where a request ends whose listener is gone; `listener_close` says why.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
@@ -10,11 +12,15 @@ use std::io::ErrorKind::{Interrupted, WouldBlock};
 use std::slice;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use ucx_sys as sys;
+
 use super::ORIGINAL;
 use super::sockets::{self, Role, Socket};
+use crate::workarounds::register::STRAY_CLIENTS;
 
 /// `uct_tcp_sockcm_priv_data_hdr_t`: the request's length, a status and padding.
 const HEADER_LEN: usize = 16;
+const STATUS_OFFSET: usize = 8;
 /// Far more than any address takes. UCX's own limit is a setting.
 const LONGEST_REQUEST: usize = 1 << 20;
 const LANE_GREETING_LEN: usize = 8;
@@ -42,8 +48,9 @@ pub(super) unsafe extern "C" fn recv(
     // SAFETY: this is `recv`, whose contract the caller keeps.
     let receive = || unsafe { (ORIGINAL.recv)(fd, to, len, flags) };
     let Some(stranger) = sockets::find_stranger(fd) else { return receive() };
+    let is_screened = STRAY_CLIENTS.is_on() || stranger.is_turned_away;
     // With its buffer full and the request not, UCX would ask for no bytes again and again.
-    if len == 0 {
+    if len == 0 && is_screened {
         // SAFETY: `errno` is this thread's.
         unsafe { *libc::__errno_location() = libc::ECONNRESET };
         return -1;
@@ -56,7 +63,7 @@ pub(super) unsafe extern "C" fn recv(
         Err(_) => matches!(Error::last_os_error().kind(), WouldBlock | Interrupted),
     };
     match stranger.role {
-        _ if may_go_on => received,
+        _ if may_go_on || !is_screened => received,
         // To UCX, the client has left.
         Role::Manager => 0,
         // UCX closes a lane that has ended only when its worker next wakes, which may be never. One
@@ -69,7 +76,7 @@ pub(super) unsafe extern "C" fn recv(
     }
 }
 
-/// Returns whether the client may still be UCX.
+/// Returns whether UCX may go on with the client.
 fn hear(stranger: Socket, bytes: &[u8]) -> bool {
     let mut heard = heard();
     let so_far = heard.entry(stranger.inode).or_default();
@@ -82,17 +89,33 @@ fn hear(stranger: Socket, bytes: &[u8]) -> bool {
     if verdict != Verdict::Incomplete {
         heard.remove(&stranger.inode);
     }
-    if verdict == Verdict::Introduced {
-        stranger.mark_introduced();
+    match verdict {
+        Verdict::Incomplete => true,
+        Verdict::Stray => false,
+        Verdict::Introduced if stranger.is_turned_away => {
+            reject(stranger);
+            false
+        }
+        Verdict::Introduced => {
+            stranger.mark_introduced();
+            true
+        }
     }
-    verdict != Verdict::Stray
+}
+
+/// Answers a request as UCX would reject it. If that fails, the client has left.
+fn reject(client: Socket) {
+    let mut header = [0; HEADER_LEN];
+    header[STATUS_OFFSET] = sys::UCS_ERR_REJECTED as u8;
+    // SAFETY: the buffer has that size. UCX is reading this socket, so it stays open.
+    unsafe { (ORIGINAL.send)(client.fd, header.as_ptr().cast(), HEADER_LEN, libc::MSG_NOSIGNAL) };
 }
 
 fn judge_request(bytes: &[u8]) -> Verdict {
     let Some((header, request)) = bytes.split_first_chunk::<HEADER_LEN>() else {
         return Verdict::Incomplete;
     };
-    let (len, status) = (usize::from_ne_bytes(header.as_chunks().0[0]), header[8]);
+    let (len, status) = (usize::from_ne_bytes(header.as_chunks().0[0]), header[STATUS_OFFSET]);
     if status != 0 || len > LONGEST_REQUEST || request.len() > len {
         return Verdict::Stray;
     } else if request.len() < len {
