@@ -173,6 +173,7 @@ fn a_family_mismatch_is_an_error() {
 }
 
 #[test]
+#[cfg_attr(not(ucx_1_14), ignore = "Debian's UCX can assert on a late event; see docs/faults.md")]
 fn either_end_may_vanish_at_any_step_of_the_handshake() {
     let _deadline = deadline(120);
     let context = loopback().build().unwrap();
