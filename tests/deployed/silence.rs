@@ -174,7 +174,8 @@ fn a_client_whose_host_drops_new_connections_holds_nobody_up() {
         for attempt in workers.each_ref().map(|it| it.connect_timeout(server.0, TIMEOUT)) {
             attempt.wait().expect_err("the server cannot reach this worker's lane");
         }
-        healthy.echo(8);
+        // A server that blocked would be free again at the default silence timeout, of 15 s.
+        assert!(healthy.echo(8) < 4 * TIMEOUT, "the server was held up");
     };
     // The end with the lower IP address dials the lane, so the server must be on `a`.
     run(OnB::Client, false, client, |hosts, client, _| {
