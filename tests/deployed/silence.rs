@@ -82,6 +82,10 @@ fn silence_b(hosts: &Hosts, client: &mut Peer, _: &mut Peer) {
     step(client, || hosts.silence_b(""));
 }
 
+fn firewall_lanes_of_b(hosts: &Hosts, client: &mut Peer, _: &mut Peer) {
+    step(client, || hosts.silence_b(&format!("ipproto tcp sport {LANE_PORTS}")));
+}
+
 #[test]
 fn by_default_a_silent_host_is_lost_within_thirty_seconds_when_idle() {
     let client = |context: &Context, test: &mut Channel| {
@@ -157,9 +161,7 @@ fn a_host_that_drops_new_connections_fails_alone_and_on_time() {
         thread::sleep(TIMEOUT);
         healthy.echo(300_000);
     };
-    run(OnB::Server, true, client, |hosts, client, _| {
-        step(client, || hosts.silence_b(&format!("ipproto tcp sport {LANE_PORTS}")))
-    });
+    run(OnB::Server, true, client, firewall_lanes_of_b);
 }
 
 #[test]
@@ -178,7 +180,5 @@ fn a_client_whose_host_drops_new_connections_holds_nobody_up() {
         assert!(healthy.echo(8) < 4 * TIMEOUT, "the server was held up");
     };
     // The end with the lower IP address dials the lane, so the server must be on `a`.
-    run(OnB::Client, false, client, |hosts, client, _| {
-        step(client, || hosts.silence_b(&format!("ipproto tcp sport {LANE_PORTS}")))
-    });
+    run(OnB::Client, false, client, firewall_lanes_of_b);
 }
