@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cuda")]
 use std::num::NonZeroU32;
+use std::sync::LazyLock;
 use std::time::Duration;
 use std::{env, thread};
 
@@ -13,6 +14,39 @@ use crate::wire::packed;
 /// More threads than this gain little, as the memory is then the limit.
 const USUAL_COPY_THREADS: usize = 4;
 const MOST_COPY_THREADS: usize = 256;
+
+/// The first is our own. The others are NIXL's, with its values.
+static STOCK_SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+    let mut settings = known(&[
+        // By default each progress copies one block by CMA, and also polls the sockets.
+        ("SCOPY_TX_QUOTA", "32"),
+        // Without this, UCX moves blocks within a host by TCP instead of CMA.
+        ("RNDV_THRESH", "inf"),
+        // These two let writes land in any order, which is safe since a flush reads back.
+        ("IB_PCI_RELAXED_ORDERING", "try"),
+        ("RC_FENCE", "none"),
+        ("MAX_HCA_PER_GPU", "auto"),
+        ("RC_GDA_NUM_CHANNELS", "4"),
+        ("IB_AH_CACHE_TTL", "0"),
+    ]);
+    settings.extend((Version::loaded().minor() >= 14).then_some(("MAX_RMA_RAILS", "2")));
+    settings
+});
+
+/// EFA hosts have more devices, and longer addresses, than UCX's defaults allow for.
+static STOCK_SETTINGS_ON_EFA: LazyLock<Settings> =
+    LazyLock::new(|| known(&[("ADDRESS_VERSION", "v2"), ("MAX_COMPONENT_MDS", "32")]));
+
+type Settings = Vec<(&'static str, &'static str)>;
+
+/// Those that this UCX has. Which these are depends on its version and its modules.
+fn known(settings: &[(&'static str, &'static str)]) -> Settings {
+    settings.iter().copied().filter(|(name, _)| ucx::raw::has_setting(name)).collect()
+}
+
+fn with_defaults(builder: ContextBuilder, settings: &Settings) -> ContextBuilder {
+    settings.iter().fold(builder, |builder, (name, value)| builder.set_default(name, value))
+}
 
 /// The settings for [`Agent::new_configured`](crate::Agent::new_configured).
 #[derive(Clone, Debug)]
@@ -125,18 +159,13 @@ impl AgentConfig {
     /// picks, which rules out shared memory for messages.
     pub(crate) fn stock_context(&self) -> Result<Context> {
         let builder = self.context.clone().features(self.stock_features()?).stock_peers(true);
-        // Without this, UCX moves blocks within a host by TCP instead of CMA.
-        let mut builder = builder.set_default("RNDV_THRESH", "inf");
-        if Version::loaded().minor() >= 14 {
-            builder = builder.set_default("MAX_RMA_RAILS", "2");
+        let builder = with_defaults(builder, &STOCK_SETTINGS);
+        let context = builder.build()?;
+        if !context.transports().iter().any(|transport| transport.name() == "srd") {
+            return Ok(context);
         }
-        // By default each progress copies one block by CMA, and also polls the sockets. A UCX
-        // without CMA does not know the setting.
-        Ok(builder
-            .clone()
-            .set_default("SCOPY_TX_QUOTA", "32")
-            .build()
-            .or_else(|_| builder.build())?)
+        drop(context);
+        Ok(with_defaults(builder, &STOCK_SETTINGS_ON_EFA).build()?)
     }
 
     /// The context for messages between our own agents.

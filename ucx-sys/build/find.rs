@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 /// The libraries to link, dependents first.
-pub const LIBRARIES: [&str; 3] = ["ucp", "uct", "ucs"];
+pub const LIBRARIES: [&str; 4] = ["ucp", "uct", "ucs", "ucm"];
 
 /// Where a UCX is.
 pub struct Installation {

@@ -6,6 +6,8 @@ use std::{fmt, io};
 
 use ucx_sys as sys;
 
+use crate::locked_memory;
+
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -114,6 +116,7 @@ impl Error {
         const THREADS: &str = "threads, or of memory for a stack: raise `ulimit -u` or `ulimit -v`";
         // The first sign counts, since UCX calls many failures a lack of memory.
         let signs = [
+            ("(ulimit -l)", locked_memory::SHORTAGE),
             ("Too many open files", DESCRIPTORS),
             ("max open files limit", DESCRIPTORS),
             ("No space left", SHARED),
@@ -123,10 +126,24 @@ impl Error {
             ("mm_iface failed to allocate receive FIFO", SHARED),
             ("Out of memory", MEMORY),
         ];
-        match signs.iter().find(|(sign, _)| self.0.message.contains(sign)) {
+        // UCX leaves its hint out for the root of a user namespace, whom the limit binds too.
+        let unhinted =
+            locked_memory::was_just_met().then_some(("ibv_reg_mr(", locked_memory::SHORTAGE));
+        match unhinted.iter().chain(&signs).find(|(sign, _)| self.0.message.contains(sign)) {
             Some((_, what)) => self.restate(ErrorKind::Exhausted, format!("{self}; out of {what}")),
             None => self,
         }
+    }
+
+    /// `action` could not pin memory, because of `ulimit -l`.
+    #[cold]
+    pub(crate) fn unpinned(action: impl fmt::Display) -> Error {
+        Error::new(ErrorKind::Exhausted, format!("{action}: out of {}", locked_memory::SHORTAGE))
+    }
+
+    /// Whether an operation's error is from [`Error::unpinned`]. UCX's own reports have a status.
+    pub(crate) fn is_unpinned(&self) -> bool {
+        self.kind() == ErrorKind::Exhausted && self.status().is_none()
     }
 
     #[cold]

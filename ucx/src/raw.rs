@@ -14,10 +14,10 @@ use crate::endpoint::Endpoint;
 use crate::endpoint::state::Lease;
 use crate::error::{Error, ErrorKind, Result};
 pub use crate::memory::handle::Exposure;
-#[doc(hidden)]
-pub use crate::memory::packed_key::PackedKey;
 use crate::memory::region::Region;
 use crate::memory::remote::RemoteRegion;
+#[doc(hidden)]
+pub use crate::packed_key::PackedKey;
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
 use crate::worker::lock::Locked;
@@ -145,4 +145,12 @@ impl Drop for Hold {
         self.0.holds().set(self.0.holds().get() - 1);
         self.0.advance();
     }
+}
+
+/// Whether the loaded UCX, with the modules that it has here, knows a setting of this name.
+///
+/// This is for the workspace's other crates, and may change in any release.
+#[doc(hidden)]
+pub fn has_setting(name: &str) -> bool {
+    crate::workarounds::initialize().is_ok() && crate::context::settings::check_name(name).is_ok()
 }

@@ -1,5 +1,7 @@
 //! The agent's methods that give out its metadata, and load and forget that of peers.
 
+use ucx::Transport;
+
 use super::Agent;
 use crate::descriptor::{MemType, RegDescList, XferDescList};
 use crate::error::Result;
@@ -28,7 +30,8 @@ impl Agent {
     /// More metadata for a known peer updates it on the same connection. Regions are added; those
     /// that one of our agents has deregistered by then are removed. Metadata from a new agent under
     /// a known name replaces the old one, whose requests become
-    /// [`StalePeer`](crate::ErrorKind::StalePeer).
+    /// [`StalePeer`](crate::ErrorKind::StalePeer). Over RDMA that waits for the new agent's answer,
+    /// and fails after about 6 s if it is gone.
     pub fn load_remote_md(&self, blob: &[u8]) -> Result<String> {
         Ok(self.0.peers.load(blob, None, false)?.name().to_owned())
     }
@@ -68,6 +71,12 @@ impl Agent {
         let regions = peer.regions.lock();
         let extents = regions.by_extent.keys().filter(|extent| extent.mem_type == mem_type);
         Ok(RegDescList::from_descs(mem_type, extents.map(|extent| extent.desc().into())))
+    }
+
+    /// The transports that UCX's puts and gets to a loaded peer can take.
+    pub fn transfer_transports(&self, name: &str) -> Result<Vec<Transport>> {
+        let peer = self.0.peers.find_for_messages(name)?;
+        peer.stock.transports().map_err(|error| peer.explain(error))
     }
 
     /// Blocks until the connections to a loaded peer are up, for at most

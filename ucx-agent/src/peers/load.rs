@@ -32,7 +32,7 @@ struct Offer {
 }
 
 impl Peers {
-    /// Loads metadata, which must be that of agent `expected` if there is one.
+    /// Loads metadata. If it was fetched, `expected` is the agent that was asked for.
     pub fn load(
         self: &Arc<Self>,
         blob: &[u8],
@@ -49,7 +49,7 @@ impl Peers {
             let message = format!("the metadata has this agent's own name, {name:?}");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        self.apply(metadata, is_full)
+        self.apply(metadata, is_full, expected.is_some())
     }
 
     /// The agent as its own peer, with its present regions. Only the changes cost anything.
@@ -75,6 +75,7 @@ impl Peers {
         let peer = self.apply(
             Checked { name: identity.name.clone(), contact, horizon: 0, summary, regions },
             false,
+            false,
         )?;
         let mut known = peer.regions.lock();
         // A connection that was made anew just now has missed the older regions.
@@ -85,12 +86,24 @@ impl Peers {
         Ok(peer)
     }
 
-    fn apply(self: &Arc<Self>, metadata: Checked, is_full: bool) -> Result<Arc<Peer>> {
+    fn apply(
+        self: &Arc<Self>,
+        metadata: Checked,
+        is_full: bool,
+        is_fetched: bool,
+    ) -> Result<Arc<Peer>> {
         let Checked { name, contact, horizon, summary, regions: offers } = metadata;
         let _one_at_a_time = self.loading.lock();
         let (peer, is_new) = match (self.get(&name), contact) {
             (Some(known), Some(contact)) if known.is_at(&contact) => (known, false),
-            (_, Some(contact)) => (Peer::connect(self, name, &contact)?, true),
+            (known, Some(contact)) => {
+                let peer = Peer::connect(self, name, &contact)?;
+                // What an earlier life left behind must not pass for the agent, or take its place.
+                if known.is_some() || is_fetched {
+                    peer.check_alive(self.timeout)?;
+                }
+                (peer, true)
+            }
             (Some(known), None) => (known, false),
             (None, None) => {
                 return Err(unknown_peer(&name).within("this metadata has no connection info"));

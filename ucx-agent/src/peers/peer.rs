@@ -2,6 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use ucx::{Address, Endpoint, Mapping, MemoryType, Shared, Task, Transport};
 
@@ -51,6 +52,7 @@ pub(crate) struct Peer {
 pub(crate) struct Lanes {
     /// Whether UCX would emulate a put or get of host memory with messages.
     pub lacks_rma: bool,
+    pub has_rdma: bool,
     pub has_cma: bool,
     pub has_cuda_ipc: bool,
 }
@@ -59,9 +61,10 @@ impl Lanes {
     fn new(lanes: &[Transport]) -> Lanes {
         let has = |name| lanes.iter().any(|lane| lane.name() == name);
         let has_no_host_rma =
-            |name: &str| ["tcp", "cuda", "rocm"].iter().any(|start| name.starts_with(start));
+            |name: &str| ["tcp", "ud_", "cuda", "rocm"].iter().any(|start| name.starts_with(start));
         Lanes {
             lacks_rma: lanes.iter().all(|lane| has_no_host_rma(lane.name())),
+            has_rdma: lanes.iter().any(Transport::is_rdma),
             has_cma: has("cma"),
             has_cuda_ipc: has("cuda_ipc"),
         }
@@ -180,6 +183,17 @@ impl Peer {
             backlog: Watched::default(),
             watch: OnceLock::new(),
         }))
+    }
+
+    /// Fails unless the peer is there. Over TCP and shared memory, connecting has shown that already.
+    /// Over RDMA only the handshake does, which UCX's own thread answers.
+    pub(super) fn check_alive(&self, patience: Duration) -> Result<()> {
+        if !self.lanes.has_rdma {
+            return Ok(());
+        }
+        let answer =
+            self.stock.flush().wait_timeout(patience).unwrap_or_else(|late| Err(late.into()));
+        answer.inspect_err(|_| self.abort()).map_err(|error| self.unreachable(error))
     }
 
     pub fn name(&self) -> &str {

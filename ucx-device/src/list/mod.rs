@@ -2,6 +2,7 @@
 
 pub(crate) mod builder;
 mod create;
+mod handshake;
 mod mapping;
 mod timeout;
 mod wireup;

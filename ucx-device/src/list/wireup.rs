@@ -1,13 +1,13 @@
 //! The loop that waits for wireup.
 
-use std::ptr;
 use std::time::Duration;
 
 use ucx::raw::Access;
-use ucx::{Endpoint, Error, ErrorKind, Result, Threading, Worker};
+use ucx::{Endpoint, Error, ErrorKind, Result, Threading, Version, Worker};
 use ucx_sys as sys;
 
 use super::builder::Elements;
+use super::handshake::Handshake;
 use super::{MemoryList, create, timeout};
 use crate::calls;
 use crate::pause::Pauses;
@@ -29,8 +29,12 @@ pub(super) async fn run<M: Threading, N: Threading>(
 
     let mut pauses = Pauses::new(timeout, LONGEST_PAUSE);
     let (mut retries, mut is_last) = (0, false);
+    // From 1.23 UCX makes a list without waiting for the peer, so only the handshake itself tells.
+    let ucx_tells = Version::loaded() < Version::new(1, 23, 0);
+    let awaited = endpoints.iter().filter(|_| !ucx_tells).map(|&it| Handshake::start(it));
+    let awaited = awaited.collect::<Result<Vec<_>>>()?;
     loop {
-        let mut waiting = unconnected(&endpoints)?;
+        let mut waiting = if ucx_tells { unconnected(&endpoints)? } else { unanswered(&awaited)? };
         if waiting.is_empty() {
             // UCX calls an endpoint connected one progress before its lanes can be used.
             worker.progress();
@@ -42,8 +46,8 @@ pub(super) async fn run<M: Threading, N: Threading>(
         if is_last {
             return Err(timed_out(&waiting, pauses.waited()));
         }
-        if retries == 0 {
-            waiting.into_iter().try_for_each(start_handshake)?;
+        if retries == 0 && ucx_tells {
+            waiting.into_iter().try_for_each(|it| Handshake::start(it).map(drop))?;
         }
         _ = worker.next_event().timeout(pauses.next()).await;
         // The clock is read first, so that an attempt follows the last progress.
@@ -69,33 +73,14 @@ fn unconnected<'a, M: Threading>(endpoints: &[&'a Endpoint<M>]) -> Result<Vec<&'
     Ok(waiting)
 }
 
+fn unanswered<'a, M: Threading>(handshakes: &[Handshake<'a, M>]) -> Result<Vec<&'a Endpoint<M>>> {
+    handshakes.iter().filter_map(|handshake| handshake.awaited().transpose()).collect()
+}
+
 /// A failed endpoint's own error can have the same status.
 fn is_not_connected<M: Threading>(error: &Error, endpoints: &[&Endpoint<M>]) -> bool {
     error.status() == Some(sys::UCS_ERR_NOT_CONNECTED.into())
         && endpoints.iter().all(|endpoint| endpoint.error().is_none())
-}
-
-/// An endpoint from a worker address shakes hands only once it needs an answer. So this sends an
-/// empty active message with the reply flag, to the id that the `ucx` crate reserves and ignores.
-fn start_handshake<M: Threading>(endpoint: &Endpoint<M>) -> Result<()> {
-    let params = sys::ucp_request_param_t {
-        op_attr_mask: sys::UCP_OP_ATTR_FIELD_FLAGS,
-        flags: sys::UCP_AM_SEND_FLAG_REPLY | sys::UCP_AM_SEND_FLAG_EAGER,
-        ..Default::default()
-    };
-    let action = format!("starting the handshake with {endpoint}");
-    let access = Access::new(endpoint.worker());
-    let handle = access.endpoint(endpoint)?;
-    // SAFETY: the endpoint is open and its worker locked. The message has no memory to outlive.
-    access.call(&action, || unsafe {
-        let id = u16::MAX.into();
-        let request = sys::ucp_am_send_nbx(handle, id, ptr::null(), 0, ptr::null(), 0, &params);
-        if sys::UCS_PTR_IS_PTR(request) {
-            sys::ucp_request_free(request);
-            return sys::UCS_OK;
-        }
-        sys::UCS_PTR_RAW_STATUS(request)
-    })
 }
 
 /// Drives all workers until they are idle. Returns whether any had work.

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use ucx_sys as sys;
 
+use super::eventless;
 use super::settings::Settings;
 use super::{Attachments, Context, Inner, Profile, RawContext, Transport, given, transport};
 use crate::error::{Error, ErrorKind, Result};
+use crate::locked_memory;
 use crate::process::library::older_than;
 use crate::process::origin::Origin;
 use crate::process::{self, fork, log};
@@ -43,7 +45,7 @@ impl Default for Features {
 }
 
 impl Features {
-    fn to_ucx(self) -> u64 {
+    fn to_ucx(self, has_events: bool) -> u64 {
         /// `UCP_FEATURE_DEVICE`, which older headers lack.
         const DEVICE: sys::ucp_feature = 1 << 8;
         let optional = [
@@ -54,9 +56,8 @@ impl Features {
             (Features::DEVICE, DEVICE),
         ];
         let chosen = optional.into_iter().filter(|&(ours, _)| self.contains(ours));
-        chosen
-            .fold(sys::UCP_FEATURE_AM | sys::UCP_FEATURE_WAKEUP, |all, (_, theirs)| all | theirs)
-            .into()
+        let wakeup = if has_events { sys::UCP_FEATURE_WAKEUP } else { 0 };
+        chosen.fold(sys::UCP_FEATURE_AM | wakeup, |all, (_, theirs)| all | theirs).into()
     }
 }
 
@@ -169,40 +170,58 @@ impl ContextBuilder {
 
     /// Creates the context.
     pub fn build(&self) -> Result<Context> {
-        let raw = workarounds::initialize().and_then(|()| self.create());
+        let raw = workarounds::initialize().and_then(|()| {
+            let usual = self.create(true)?;
+            if !eventless::is_among(&usual.transports) {
+                return Ok(usual);
+            }
+            drop(usual);
+            self.create(false)
+        });
         log::deliver();
         Ok(Context(Arc::new(Inner { attachments: Attachments::default(), raw: Arc::new(raw?) })))
     }
 
-    fn defaults(&self, settings: &Settings) -> Vec<(&'static str, &'static str)> {
+    fn defaults(&self, settings: &Settings) -> Vec<(&'static str, String)> {
         const RENDEZVOUS: [&str; 4] =
             ["RNDV_THRESH", "RNDV_INTRA_THRESH", "RNDV_INTER_THRESH", "RNDV_SCHEME"];
         let domains = transport::domain_names();
+        let has_rdma = transport::host_has_rdma();
+        let pinning_limit = has_rdma.then(locked_memory::limit).flatten();
         let mut defaults = workarounds::settings::defaults(&Situation {
             detects_failures: self.error_mode == ErrorMode::Peer,
             has_stock_peers: self.stock_peers,
             has_atomics: self.features.contains(Features::ATOMIC),
+            has_rma: self.features.contains(Features::RMA),
             has_rendezvous_setting: RENDEZVOUS.iter().any(|name| settings.chosen(name).is_some()),
+            has_rdma,
+            has_pinning_limit: pinning_limit.is_some(),
             domains: &domains,
         });
-        defaults.extend([("KEEPALIVE_INTERVAL", "2s"), ("CM_REUSEADDR", "y")]);
+        let mut add = |name, value: &str| defaults.push((name, value.to_owned()));
+        add("KEEPALIVE_INTERVAL", "2s");
+        add("CM_REUSEADDR", "y");
+        // The registration cache would keep idle buffers pinned until nothing else can be.
+        if let Some(limit) = pinning_limit.filter(|_| !older_than(16)) {
+            add("RCACHE_MAX_SIZE", &(limit / 4).to_string());
+        }
         if self.error_mode == ErrorMode::Peer && !self.stock_peers {
-            defaults.push(("MM_ERROR_HANDLING", "y"));
+            add("MM_ERROR_HANDLING", "y");
         }
         // Failure detection would turn off the pipeline that large GPU messages need where neither
         // cuda_ipc nor a card reaches their memory.
         let has_gpu = domains.iter().any(|name| name == "cuda_cpy" || name == "rocm_cpy");
         if self.error_mode == ErrorMode::Peer && has_gpu && !older_than(20) {
-            defaults.push(("RNDV_PIPELINE_ERROR_HANDLING", "y"));
+            add("RNDV_PIPELINE_ERROR_HANDLING", "y");
         }
         // Older releases gain nothing, and the receive segment must be at least as large.
         if !older_than(17) && settings.chosen("TCP_RX_SEG_SIZE").is_none() {
-            defaults.push(("TCP_TX_SEG_SIZE", "64k"));
+            add("TCP_TX_SEG_SIZE", "64k");
         }
         defaults
     }
 
-    fn create(&self) -> Result<RawContext> {
+    fn create(&self, has_events: bool) -> Result<RawContext> {
         if self.features.contains(Features::DEVICE) && older_than(20) {
             let loaded = crate::Version::loaded();
             return Err(Error::new(
@@ -222,7 +241,7 @@ impl ContextBuilder {
             }
         }
         for (name, value) in self.defaults(&settings) {
-            settings.set_default(name, value)?;
+            settings.set_default(name, &value)?;
         }
 
         let params = sys::ucp_params_t {
@@ -230,7 +249,7 @@ impl ContextBuilder {
                 | sys::UCP_PARAM_FIELD_REQUEST_INIT
                 | sys::UCP_PARAM_FIELD_MT_WORKERS_SHARED)
                 .into(),
-            features: self.features.to_ucx(),
+            features: self.features.to_ucx(has_events),
             request_init: request_pool::initializer(),
             mt_workers_shared: 1,
             ..Default::default()
@@ -272,6 +291,8 @@ impl ContextBuilder {
                 error_mode: self.error_mode,
                 ip_version: if prefers_v6 { IpVersion::V6 } else { IpVersion::V4 },
                 stock_peers: self.stock_peers,
+                has_events,
+                has_rdma: transports.iter().any(Transport::is_rdma),
                 shm_error_handling,
                 new_protocols: settings.is_on("PROTO_ENABLE"),
                 segment_size: settings.size("SEG_SIZE").unwrap_or(8192),

@@ -1,8 +1,9 @@
 //! The context: UCX's configuration and devices, shared by workers and memory.
 
 mod builder;
+mod eventless;
 mod given;
-mod settings;
+pub(crate) mod settings;
 pub(crate) mod transport;
 
 use std::any::Any;
@@ -18,6 +19,7 @@ pub use transport::Transport;
 use crate::buffer::MemoryType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::cuda_hooks;
+use crate::process::exit::Teardown;
 use crate::process::library::older_than;
 use crate::process::origin::Origin;
 use crate::process::{fork, log};
@@ -57,6 +59,9 @@ pub(crate) struct Profile {
     pub(crate) error_mode: ErrorMode,
     pub(crate) ip_version: IpVersion,
     pub(crate) stock_peers: bool,
+    /// Whether UCX can wake a sleeping worker. If not, the worker polls.
+    pub(crate) has_events: bool,
+    pub(crate) has_rdma: bool,
     /// Whether shared memory may carry endpoints in peer error mode.
     pub(crate) shm_error_handling: bool,
     /// Whether UCX uses its second protocol engine, which has no atomics in peer error mode.
@@ -238,7 +243,7 @@ impl fmt::Debug for Context {
 
 impl Drop for RawContext {
     fn drop(&mut self) {
-        if !fork::inherited() {
+        if let Some(_teardown) = Teardown::begin() {
             // SAFETY: every worker and memory handle holds this, so all of them are gone.
             unsafe { sys::ucp_cleanup(self.profile.handle) };
             log::deliver();

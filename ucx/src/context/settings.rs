@@ -10,6 +10,7 @@ use super::given;
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::library::older_than;
 use crate::process::{log, printed};
+use crate::workarounds::interpose::pinning;
 
 pub(super) struct Settings {
     config: *mut sys::ucp_config_t,
@@ -53,6 +54,7 @@ impl Settings {
         let other_names: &[&str] = match name {
             "MM_ERROR_HANDLING" => &["SYSV_ERROR_HANDLING", "POSIX_ERROR_HANDLING"],
             "CM_REUSEADDR" => &["TCP_CM_REUSEADDR", "RDMA_CM_REUSEADDR"],
+            "UD_TIMEOUT" => &["UD_VERBS_TIMEOUT", "UD_MLX5_TIMEOUT"],
             _ => &[],
         };
         let mut names = other_names.iter().copied().chain([name]);
@@ -143,14 +145,15 @@ impl Settings {
         }
         crate::process::shortage::require_room_for_worker(transports)?;
         // SAFETY: the caller keeps the context alive, and the worker is destroyed at once.
-        let ((), lines) = log::capture(|| unsafe {
+        let try_worker = || unsafe {
             let mut worker = ptr::null_mut();
             if sys::ucp_worker_create(context, &sys::ucp_worker_params_t::default(), &mut worker)
                 == sys::UCS_OK
             {
                 sys::ucp_worker_destroy(worker);
             }
-        });
+        };
+        let (_, lines) = log::capture(|| pinning::opening_interfaces("", try_worker));
         match lines.iter().find(|line| line.starts_with("Invalid value")) {
             Some(line) => Err(Error::new(ErrorKind::Config, line.as_str())),
             None => Ok(()),
@@ -183,9 +186,9 @@ fn name_for_loaded_ucx(name: &str) -> String {
 }
 
 /// Older releases accept any name, so look it up among the settings of all modules.
-fn check_name(name: &str) -> Result<()> {
+pub(crate) fn check_name(name: &str) -> Result<()> {
     // Listing the components loads the modules, which registers their settings.
-    drop(super::transport::Components::query()?);
+    drop(crate::process::components::Components::query()?);
     // SAFETY: the stream is valid.
     let text = printed(|stream| unsafe { sys::ucx_sys_print_settings(stream) });
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');

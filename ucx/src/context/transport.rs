@@ -8,6 +8,7 @@ use ucx_sys as sys;
 
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
+use crate::process::components::{Components, name_in};
 use crate::process::{log, printed};
 use crate::workarounds::interpose::{Role, making};
 
@@ -41,8 +42,37 @@ impl Transport {
         ["posix", "sysv", "xpmem", "cma", "knem"].contains(&self.name())
     }
 
+    /// Whether `name` is this transport's, or one that `UCX_TLS` has for a group that it is in.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        let family = self.name.split('_').next().unwrap_or_default();
+        match name {
+            "shm" | "sm" | "mm" => self.is_shared_memory(),
+            "ib" => self.is_rdma(),
+            _ => match name.split_once('_') {
+                Some((start, "v")) => self.name == format!("{start}_verbs"),
+                Some((start, "x")) => self.name == format!("{start}_mlx5"),
+                _ => name == self.name || name == family,
+            },
+        }
+    }
+
+    /// Whether this is a transport of an InfiniBand, RoCE or EFA card.
+    pub fn is_rdma(&self) -> bool {
+        ["rc_", "ud_", "dc_", "gga_", "srd"].iter().any(|start| self.name.starts_with(start))
+    }
+
+    /// The name of the component that has it.
+    pub(crate) fn component_name(&self) -> &str {
+        match self.name() {
+            "rocm_copy" => "rocm_cpy",
+            "gga_mlx5" => "gga",
+            _ if self.is_rdma() => "ib",
+            name => name,
+        }
+    }
+
     /// Whether it reaches other hosts.
-    pub(super) fn is_network(&self) -> bool {
+    pub(crate) fn is_network(&self) -> bool {
         const WITHIN_A_HOST: [&str; 6] = ["self", "cuda", "rocm", "ze_", "gdr_", "gaudi"];
         !self.is_shared_memory() && !WITHIN_A_HOST.iter().any(|start| self.name.starts_with(start))
     }
@@ -76,39 +106,19 @@ pub(super) unsafe fn of_context(context: sys::ucp_context_h) -> Vec<Transport> {
     resources.filter_map(|line| Transport::parse(line.split_whitespace().last()?)).collect()
 }
 
-/// UCX's list of transport components.
-pub(crate) struct Components(*mut sys::uct_component_h, u32);
-
-impl Components {
-    pub(crate) fn query() -> Result<Components> {
-        let (mut list, mut count) = (ptr::null_mut(), 0);
-        // SAFETY: UCX writes the two locals.
-        log::explained("listing UCX's transports", || unsafe {
-            sys::uct_query_components(&mut list, &mut count)
-        })?;
-        Ok(Components(list, count))
-    }
-
-    /// The components, which live as long as the process.
-    pub(crate) fn handles(&self) -> &[sys::uct_component_h] {
-        // SAFETY: UCX allocated the list with this many entries.
-        unsafe { slice::from_raw_parts(self.0, self.1 as usize) }
-    }
-}
-
-impl Drop for Components {
-    fn drop(&mut self) {
-        // SAFETY: the list came from `uct_query_components`.
-        unsafe { sys::uct_release_component_list(self.0) };
-    }
-}
-
 /// The names of this host's memory domains.
 pub(super) fn domain_names() -> Vec<String> {
     let Ok(components) = Components::query() else { return Vec::new() };
     // SAFETY: the component is UCX's own.
     let domains = components.handles().iter().flat_map(|&it| unsafe { memory_domains(it) });
     domains.map(|domain| name_in(&domain.md_name)).collect()
+}
+
+/// Whether this host has a card that the loaded UCX can use.
+pub(super) fn host_has_rdma() -> bool {
+    let component = Components::query().ok().and_then(|all| all.find("ib"));
+    // SAFETY: the component is UCX's own.
+    component.is_some_and(|it| !unsafe { memory_domains(it) }.is_empty())
 }
 
 fn on_this_host() -> Result<Vec<Transport>> {
@@ -209,12 +219,6 @@ pub(crate) unsafe fn of_domain(domain: sys::uct_md_h) -> Vec<Transport> {
         sys::uct_release_tl_resource_list(list);
         found
     }
-}
-
-/// The text in one of UCX's fixed-size name fields.
-pub(crate) fn name_in(field: &[c_char]) -> String {
-    let bytes = field.iter().map(|byte| byte.to_ne_bytes()[0]).take_while(|&byte| byte != 0);
-    String::from_utf8_lossy(&Vec::from_iter(bytes)).into_owned()
 }
 
 fn unavailable(setting: &str, value: &str, what: &str, choices: BTreeSet<&str>) -> Error {

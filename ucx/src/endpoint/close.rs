@@ -183,7 +183,10 @@ impl EndpointState {
                 self.enter(Phase::Open);
             }
             Phase::Draining if is_idle && self.in_flight.get() == 0 => self.confirm(),
-            Phase::Confirming if is_idle && self.closing.holds.get() == 0 => {
+            // A worker's flush may have begun since the drain, and over RDMA takes longer.
+            Phase::Confirming
+                if is_idle && self.in_flight.get() + self.closing.holds.get() == 0 =>
+            {
                 self.ledger.confirm_all();
                 self.enter(Phase::Finished);
                 self.release();

@@ -1,5 +1,6 @@
 //! Making endpoints.
 
+use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::rc::Rc;
 use std::task::Waker;
@@ -105,6 +106,10 @@ impl<M: Threading> Worker<M> {
             create(&core, params, None, address.origin(), false)
         });
         let state = state?;
+        // Over RDMA nothing else would tell until the handshake has timed out.
+        let has_ended = core.profile.has_rdma && state.peer_is_known_dead();
+        let failure =
+            failure.or_else(|| has_ended.then(|| io::Error::other("its process has ended")));
         if let Some(cause) = failure {
             let message = format!("connecting to {}: {cause}; {CURE}", state.peer_name());
             let error = Error::new(ErrorKind::Unreachable, message);

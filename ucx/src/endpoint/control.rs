@@ -33,21 +33,28 @@ fn post(state: &EndpointState, kind: Header, params: &mut Params) -> sys::ucs_st
     static DATA: u8 = 0;
     let mut space = Default::default();
     let bytes = kind.encode(&mut space);
-    let header = state.core().slots.next().scratch(bytes.len().div_ceil(8)).cast::<u8>();
+    // As a list of one part the byte is not registered. Otherwise all workers would share its page in
+    // UCX's cache, where one's aborted message waits for the others', and can outlast its worker.
+    let part = sys::ucp_dt_iov_t { buffer: (&raw const DATA).cast_mut().cast(), length: 1 };
+    params.set_datatype(sys::ucp_dt_make_iov());
+    let words = (size_of_val(&part) + bytes.len()).div_ceil(size_of::<u64>());
+    let list = state.core().slots.next().scratch(words).cast::<sys::ucp_dt_iov_t>();
+    let header = list.wrapping_add(1).cast::<u8>();
     let protocol = match kind {
         Header::Hello(..) => sys::UCP_AM_SEND_FLAG_EAGER,
         _ => sys::UCP_AM_SEND_FLAG_RNDV,
     };
     params.set_flags(sys::UCP_AM_SEND_FLAG_REPLY | protocol);
-    // SAFETY: the scratch space has room for the header, and stays in place as the data does.
+    // SAFETY: the scratch space has room for the list and the header, and stays in place as the data does.
     unsafe {
+        list.write(part);
         header.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         sys::ucp_am_send_nbx(
             state.handle(),
             ID.into(),
             header.cast(),
             bytes.len(),
-            (&raw const DATA).cast(),
+            list.cast(),
             1,
             params.as_ptr(),
         )

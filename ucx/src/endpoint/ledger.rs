@@ -1,13 +1,15 @@
 //! Which puts, gets and atomics a flush must cover.
 //!
 //! UCX's own flush can return while a GPU copy is pending (1.20.1), and says nothing of an earlier
-//! operation that failed. So a flush first waits for the operations before it, then asks UCX.
+//! operation that failed. So a flush first waits for the operations before it, then asks UCX,
+//! and over RDMA then reads back.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use ucx_sys as sys;
 
+use super::read_back::{LatestWrites, Target};
 use super::state::{EndpointState, Role, decrement, increment};
 use crate::error::{Error, Result};
 use crate::request::posted::Started;
@@ -25,6 +27,7 @@ pub(crate) struct Ledger {
     /// The first failure that no flush has covered yet.
     unreported: Cell<Option<Error>>,
     flushes: RefCell<Vec<Flush>>,
+    pub(super) latest_writes: LatestWrites,
 }
 
 /// A flush that is one part of `whole`.
@@ -36,6 +39,7 @@ struct Flush {
     writes: u64,
     /// Set once UCX has been asked; it names the flush in its slot's note.
     asked: Option<u64>,
+    is_reading_back: bool,
     /// The first failure among the operations that it covers.
     failure: Option<Error>,
 }
@@ -44,6 +48,15 @@ impl Ledger {
     #[inline(always)]
     pub(crate) fn count_write(&self) {
         self.writes.set(self.writes.get() + 1);
+    }
+
+    /// Counts a put that UCX makes to `address`, which over RDMA has a `target`.
+    #[inline(always)]
+    pub(crate) fn count_put(&self, target: &Option<Rc<Target>>, address: u64) {
+        self.count_write();
+        if let Some(target) = target {
+            self.latest_writes.note(target, address, self.writes.get());
+        }
     }
 
     pub(crate) fn next_number(&self) -> u64 {
@@ -87,6 +100,7 @@ impl EndpointState {
             waiting_for: ledger.pending.get(),
             writes: ledger.writes.get(),
             asked: None,
+            is_reading_back: false,
             failure: ledger.unreported.take(),
         };
         increment(&self.in_flight);
@@ -119,7 +133,7 @@ impl EndpointState {
 
     pub(super) fn flush_completed(self: &Rc<Self>, id: u64, result: Result<()>) {
         if let Some(flush) = self.take_flush(|flush| flush.asked == Some(id)) {
-            self.end_flush(flush, result);
+            self.ucx_has_answered(flush, result);
         }
     }
 
@@ -151,7 +165,21 @@ impl EndpointState {
                 flush.asked = Some(id);
                 self.ledger.flushes.borrow_mut().push(flush);
             }
-            done => self.end_flush(flush, done.map(drop)),
+            done => self.ucx_has_answered(flush, done.map(drop)),
+        }
+    }
+
+    fn ucx_has_answered(self: &Rc<Self>, flush: Flush, result: Result<()>) {
+        let id = self.core().new_id();
+        let has_more_to_do = result.is_ok()
+            && !flush.is_reading_back
+            && flush.writes > self.ledger.confirmed_writes.get()
+            && !self.handle().is_null();
+        if has_more_to_do && self.read_back(id) {
+            let flush = Flush { asked: Some(id), is_reading_back: true, ..flush };
+            self.ledger.flushes.borrow_mut().push(flush);
+        } else {
+            self.end_flush(flush, result);
         }
     }
 
@@ -159,6 +187,7 @@ impl EndpointState {
         let ledger = &self.ledger;
         if result.is_ok() {
             ledger.confirmed_writes.set(ledger.confirmed_writes.get().max(flush.writes));
+            ledger.latest_writes.confirm_up_to(flush.writes);
         }
         flush.whole.end_part(flush.failure.map_or(result, Err));
         decrement(&self.in_flight);

@@ -7,6 +7,7 @@ pub(crate) mod control_header;
 mod lanes;
 pub(crate) mod ledger;
 mod liveness;
+pub(crate) mod read_back;
 mod socket_address;
 pub(crate) mod state;
 pub(crate) mod stream_buffer;
@@ -75,17 +76,23 @@ impl<M: Threading> Endpoint<M> {
         self.inner.with(|state, _| state.error().map_or_else(|| Ok(state.lanes()), Err))
     }
 
-    /// Fails unless small messages go over the transport `name`, where `"shm"` stands for any
-    /// shared memory. Use it to keep a slow fallback from going unnoticed.
+    /// Fails unless small messages go over the transport `name`, which may be a group as in
+    /// `UCX_TLS`: `"shm"`, `"rc"`, `"rc_x"`, `"ib"`. Use it to keep a slow fallback from going unnoticed.
     pub fn require_transport(&self, name: &str) -> Result<()> {
         let transports = self.transports()?;
+        let needs = match name {
+            "shm" | "sm" | "mm" | "posix" | "sysv" => {
+                "be on one host, with the same user and the same IPC, pid and network namespaces"
+            }
+            _ => "have a device for it that reaches the other, and no faster one",
+        };
         match transports.first() {
-            Some(used) if used.name() == name || name == "shm" && used.is_shared_memory() => Ok(()),
+            Some(used) if used.is_called(name) => Ok(()),
             _ => Err(Error::new(
                 ErrorKind::Unsupported,
                 format!(
                     "{self} is reached over {transports:?}, not {name}: both contexts must allow \
-                     that transport, and shared memory needs one host and IPC namespace"
+                     that transport, and {needs}"
                 ),
             )),
         }

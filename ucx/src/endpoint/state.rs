@@ -16,6 +16,7 @@ use super::stream_buffer::StreamBuffer;
 use super::table::Table;
 use crate::context::Features;
 use crate::error::{Error, ErrorKind, Result};
+use crate::locked_memory;
 use crate::process::origin::Origin;
 use crate::request::posted::Started;
 use crate::worker::core::Core;
@@ -281,6 +282,7 @@ impl EndpointState {
     pub(crate) fn explain(&self, error: Error) -> Error {
         match error.kind() {
             ErrorKind::Truncated => error,
+            _ if error.is_unpinned() => error,
             ErrorKind::Cancelled if self.phase.get() >= Phase::Finished => {
                 self.error().unwrap_or(error)
             }
@@ -310,15 +312,33 @@ impl EndpointState {
                     "{peer} refused the connection: check that it is listening, in the same error mode and on the same UCX version"
                 ),
             ),
+            _ if self.core().profile.has_rdma
+                && [sys::UCS_ERR_IO_ERROR, sys::UCS_ERR_CANCELED].contains(&status)
+                && locked_memory::was_just_met() =>
+            {
+                (ErrorKind::Exhausted, Error::unpinned(format!("lost {peer}")).to_string())
+            }
+            // After rdmacm has met a closed port UCX tries TCP, and reports that attempt's failure.
+            ErrorKind::Unreachable if connecting && self.core().profile.has_rdma => (
+                ErrorKind::Unreachable,
+                format!(
+                    "{peer} refused the connection or cannot be reached: check that it is listening, and that the route to it is by one of this context's devices"
+                ),
+            ),
             // This is UCX's word for a network that is down.
             _ if connecting && status == sys::UCS_ERR_IO_ERROR => (
                 ErrorKind::Unreachable,
                 format!("could not connect to {peer}: check the link and the route to it"),
             ),
-            _ if status == sys::UCS_ERR_IO_ERROR && self.has_failed_in_ucx() => (
-                ErrorKind::PeerLost,
-                format!("lost {peer}: the link or the route to it has failed"),
-            ),
+            // A card cancels the requests of a queue pair that has failed.
+            _ if [sys::UCS_ERR_IO_ERROR, sys::UCS_ERR_CANCELED].contains(&status)
+                && self.has_failed_in_ucx() =>
+            {
+                (
+                    ErrorKind::PeerLost,
+                    format!("lost {peer}: the link or the route to it has failed"),
+                )
+            }
             // A send can find the peer's memory gone before the keepalive does.
             _ if status == sys::UCS_ERR_SHMEM_SEGMENT && self.peer_is_known_dead() => {
                 (ErrorKind::PeerLost, format!("lost {peer}: its process has ended"))
@@ -364,6 +384,13 @@ impl Observer for EndpointState {
                     self.rma_completed(number, &result);
                 }
                 self.transfer_completed(&result);
+                // UCX does not tell the peer, whose receive would wait for ever.
+                if let Err(error) = &result
+                    && role == Role::Send
+                    && error.is_unpinned()
+                {
+                    self.fail(error.clone());
+                }
             }
             Role::Flush(id) => self.flush_completed(id, result.clone()),
             Role::Background | Role::Step => {}

@@ -9,7 +9,7 @@ use ucx_sys as sys;
 
 use super::EndpointId;
 use super::state::{EndpointState, Phase};
-use crate::context::ErrorMode;
+use crate::context::{ErrorMode, Transport};
 use crate::error::{Error, ErrorKind};
 use crate::worker::core::{Core, Extension, Hook};
 use crate::worker::wait_list::WaitList;
@@ -120,6 +120,17 @@ impl Extension for Table {
             let is_closing = matches!(state.phase.get(), Phase::Draining | Phase::Confirming);
             is_closing && state.stream.borrow().is_open && state.sent_messages.get()
         })
+    }
+
+    fn lacks_rdma_buffers(&self) {
+        let is_affected = |state: &EndpointState| match state.phase.get() {
+            Phase::Connecting => true,
+            phase => phase < Phase::Finished && state.lanes().iter().any(Transport::is_rdma),
+        };
+        for state in self.filter(is_affected) {
+            let action = format!("making UCX's buffers for {}", state.peer_name());
+            state.fail(Error::unpinned(action));
+        }
     }
 
     fn shut_down(&self, core: &Core) {

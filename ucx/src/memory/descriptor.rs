@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, fs, io};
 
-use super::packed_key::PackedKey;
 use super::shared_bytes::SharedBytes;
 use crate::buffer::MemoryType;
 use crate::envelope::{Envelope, serde_as_bytes};
 use crate::error::Result;
+use crate::packed_key::PackedKey;
 use crate::process::library::older_than;
 use crate::process::neighbour::{Neighbour, posix_segment_link};
 use crate::process::origin::Origin;

@@ -9,7 +9,9 @@ use ucx_sys as sys;
 use crate::buffer::{MemoryType, Registration};
 use crate::context::RawContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::process::{fork, log};
+use crate::process::exit::Teardown;
+use crate::process::log;
+use crate::workarounds::interpose::pinning::needing_write_access;
 
 /// How [`expose`](crate::raw::expose) treats memory. The default is writable memory, of whichever
 /// type UCX finds it to be.
@@ -102,8 +104,9 @@ impl MemoryHandle {
         }
         let mut handle = ptr::null_mut();
         // SAFETY: the context is alive and locks itself; the memory is the caller's promise.
-        let mapped = log::explained(format_args!("registering {len} bytes"), || unsafe {
-            sys::ucp_mem_map(context.profile.handle, &params, &mut handle)
+        let map = || unsafe { sys::ucp_mem_map(context.profile.handle, &params, &mut handle) };
+        let mapped = log::explained(format_args!("registering {len} bytes"), || {
+            needing_write_access(!exposure.is_read_only, map)
         });
         log::deliver();
         mapped?;
@@ -153,7 +156,7 @@ impl MemoryHandle {
 
 impl Drop for MemoryHandle {
     fn drop(&mut self) {
-        if !fork::inherited() {
+        if let Some(_teardown) = Teardown::begin() {
             // SAFETY: the context is alive, and operations own the buffers that use this handle.
             unsafe { sys::ucp_mem_unmap(self.context.profile.handle, self.registration.handle) };
         }

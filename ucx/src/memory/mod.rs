@@ -2,7 +2,6 @@
 
 pub(crate) mod descriptor;
 pub(crate) mod handle;
-pub(crate) mod packed_key;
 pub(crate) mod pages;
 pub(crate) mod pool;
 pub(crate) mod region;

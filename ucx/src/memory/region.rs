@@ -91,7 +91,8 @@ impl Context {
 /// of it as the buffer of an operation. Clones share the memory.
 ///
 /// Dropping a region does not stop peers. A late write cannot reach other memory, but it can reach
-/// a later region of the same context, which may reuse the pages.
+/// a later region of the same context, which may reuse the pages. Over RDMA a peer's flush reads from
+/// the region of its last put, and loses its connection if that memory is no longer registered.
 #[derive(Clone)]
 pub struct Region(Arc<Inner>);
 

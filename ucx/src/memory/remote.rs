@@ -12,6 +12,7 @@ use super::shared_bytes::SharedBytes;
 use crate::buffer::MemoryType;
 use crate::context::Features;
 use crate::endpoint::Endpoint;
+use crate::endpoint::read_back::Target;
 use crate::endpoint::state::{EndpointState, Role};
 use crate::error::{Error, ErrorKind, Result, check_range};
 use crate::request::posted::Started;
@@ -50,7 +51,8 @@ impl<M: Threading> Endpoint<M> {
                 // SAFETY: the key is valid, and the address lies within it.
                 && unsafe { sys::ucp_rkey_ptr(handle, descriptor.address(), &mut mapped) } == sys::UCS_OK;
             let mapped = NonNull::new(mapped.cast()).filter(|_| is_mapped);
-            Ok(Bound::new(self.worker(), Rc::new(Key { handle, mapped, endpoint: Rc::clone(state) })))
+            let target = Target::of(core, descriptor.raw_key());
+            Ok(Bound::new(self.worker(), Rc::new(Key { handle, mapped, target, endpoint: Rc::clone(state) })))
         })?;
         Ok(RemoteRegion { key, endpoint: self.clone(), descriptor: descriptor.clone() })
     }
@@ -156,6 +158,8 @@ pub(crate) struct Key {
     pub(crate) handle: sys::ucp_rkey_h,
     /// Where UCX has mapped the region, for as long as the key lives.
     pub(crate) mapped: Option<NonNull<u8>>,
+    /// What a flush needs to confirm puts over RDMA.
+    pub(crate) target: Option<Rc<Target>>,
     pub(crate) endpoint: Rc<EndpointState>,
 }
 

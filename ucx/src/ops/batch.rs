@@ -79,15 +79,18 @@ impl<M: Threading> RemoteRegion<M> {
         let endpoint = key.endpoint.ready_for(Features::RMA)?;
         let mut params = Params::send(core.slots.next());
         let (start, _) = data.describe(core, &mut params)?;
-        if blocks.iter().all(|block| block.len == 0) {
+        let Some(last) = blocks.iter().rfind(|block| block.len > 0) else {
             return Ok(Started::Done(Outcome::default()));
+        };
+        if blocks.len() > 1 {
+            params.prefer_throughput();
+        }
+        if direction == Direction::Put {
+            key.endpoint.ledger.count_put(&key.target, self.address_of(last.remote, last.len)?);
         }
         // The slot's first part stands for this loop, so that it cannot end early.
         let slot = key.take_slot();
         let mut result = Ok(());
-        if direction == Direction::Put {
-            key.endpoint.ledger.count_write();
-        }
         for block in blocks
             .iter()
             .filter(|block| block.len > 0)

@@ -18,6 +18,8 @@ impl<M: Threading> Endpoint<M> {
     /// Ends when every put, get and atomic posted on this endpoint before it has taken effect at
     /// the target, whether or not their requests were kept. It fails if any of them did.
     ///
+    /// Over RDMA it reads a byte of the last put back, so the peer must not have freed that memory.
+    ///
     /// It says nothing of messages; only an answer or a [`close`](Self::close) does.
     ///
     /// Cancel-safe through `&mut`. A dropped flush takes an earlier operation's error with it.
@@ -37,7 +39,8 @@ impl<M: Threading> Endpoint<M> {
 }
 
 impl<M: Threading> Worker<M> {
-    /// A [flush](Endpoint::flush) of every endpoint of this worker.
+    /// A [flush](Endpoint::flush) of every endpoint of this worker. Over RDMA, peers must therefore
+    /// keep the regions that have unflushed puts.
     ///
     /// It also fails, once, if an endpoint has ended with writes that no flush or close confirmed
     /// or reported.
@@ -59,7 +62,7 @@ impl<M: Threading> Worker<M> {
     /// target before those after it.
     ///
     /// UCX's protocols from 1.16 on keep that order only by a flush, so there this blocks until a
-    /// [`flush`](Self::flush) has ended, and fails as that would. Use that call for a deadline.
+    /// [`flush`](Self::flush) has ended, and fails and reads back as that would. Use that call for a deadline.
     pub fn fence(&self) -> Result<()> {
         // UCX's own flush would also wait for connections that are pending, with no timer running.
         let mode = self.context().setting("FENCE_MODE");

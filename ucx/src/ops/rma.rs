@@ -98,7 +98,7 @@ impl<M: Threading> RemoteRegion<M> {
                 }
                 let mut params = Params::send(core.slots.next());
                 let (start, len) = data.describe(core, &mut params)?;
-                key.endpoint.ledger.count_write();
+                key.endpoint.ledger.count_put(&key.target, address);
                 // SAFETY: the endpoint is open, the key is its own and covers the range, and the
                 // request or its slot owns the buffer and the key to the end.
                 let post = || unsafe {

@@ -3,7 +3,7 @@
 //! UCX logs from inside its calls and from its own thread. A subscriber is user code, so lines
 //! wait in a queue until [`deliver`] runs outside UCX.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,6 +24,7 @@ static UCX_PRINTS_TOO: AtomicBool = AtomicBool::new(false);
 thread_local! {
     /// The warnings and errors of the call that [`capture`] is running.
     static CAPTURED: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+    static IS_QUIET: Cell<bool> = const { Cell::new(false) };
 }
 
 pub(super) fn install() {
@@ -47,10 +48,11 @@ unsafe extern "C" fn record(level: c_int, text: *const c_char) -> c_int {
     }
     // SAFETY: the shim passes a C string that lives for this call.
     let text = unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned();
-    if is_harmless(&text) {
+    if is_harmless(&text) || IS_QUIET.try_with(Cell::get) == Ok(true) {
         level = sys::UCS_LOG_LEVEL_DEBUG;
     }
     if level <= sys::UCS_LOG_LEVEL_WARN {
+        crate::locked_memory::note_logged(&text);
         _ = CAPTURED
             .try_with(|lines| lines.borrow_mut().as_mut().map(|lines| lines.push(text.clone())));
     }
@@ -110,6 +112,14 @@ pub(crate) fn capture<T>(call: impl FnOnce() -> T) -> (T, Vec<String>) {
     let outer = swap(Some(Vec::new()));
     let result = call();
     (result, swap(outer).unwrap_or_default())
+}
+
+/// Runs a call whose failure is no concern of the user's, and logs its lines as debugging ones.
+pub(crate) fn quietly<T>(call: impl FnOnce() -> T) -> T {
+    let outer = IS_QUIET.replace(true);
+    let result = call();
+    IS_QUIET.set(outer);
+    result
 }
 
 /// Runs a set-up call. If it fails, the error names `action` and has the reason that UCX logged.

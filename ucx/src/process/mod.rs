@@ -1,6 +1,8 @@
-//! What concerns the whole process: the loaded library, its log, descriptors, signals and forks.
+//! What concerns the whole process: the loaded library, its log, descriptors, signals, forks and exit.
 
+pub(crate) mod components;
 pub(crate) mod cuda_hooks;
+pub(crate) mod exit;
 pub(crate) mod fork;
 pub(crate) mod library;
 pub(crate) mod log;
@@ -20,7 +22,10 @@ pub(crate) fn initialize() -> Result<()> {
     library::check_version()?;
     log::install();
     static ONCE: Once = Once::new();
-    ONCE.call_once(library::stay_loaded);
+    ONCE.call_once(|| {
+        library::stay_loaded();
+        exit::watch();
+    });
     fork::watch()
 }
 

@@ -11,9 +11,10 @@ use ucx_sys as sys;
 
 use super::region::Block;
 use crate::buffer::MemoryType;
-use crate::context::transport::{self, Components, Transport};
+use crate::context::transport::{self, Transport};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::pages::Spare;
+use crate::process::components::{Components, name_in};
 use crate::process::library::Version;
 use crate::process::{fork, log};
 
@@ -66,7 +67,7 @@ impl Component {
             log::explained("querying a component", || unsafe {
                 sys::uct_component_query(handle, &mut attributes)
             })?;
-            Ok(Component { handle, name: transport::name_in(&attributes.name) })
+            Ok(Component { handle, name: name_in(&attributes.name) })
         };
         setting_up(|| Components::query()?.handles().iter().copied().map(describe).collect())
     }
@@ -80,7 +81,7 @@ impl Component {
     pub fn memory_domains(&self) -> Vec<String> {
         // SAFETY: the handle is from UCX's list.
         let domains = unsafe { transport::memory_domains(self.handle) };
-        domains.iter().map(|domain| transport::name_in(&domain.md_name)).collect()
+        domains.iter().map(|domain| name_in(&domain.md_name)).collect()
     }
 
     /// Opens one of its memory domains, with the settings of UCX's environment variables.

@@ -17,7 +17,7 @@ use super::link::Link;
 use crate::context::transport::Transport;
 use crate::error::Result;
 use crate::process::log;
-use crate::workarounds::interpose::{Role, making};
+use crate::workarounds::interpose::{Role, making, pinning};
 
 const ALL_PROGRESS: u32 = sys::UCT_PROGRESS_SEND | sys::UCT_PROGRESS_RECV;
 
@@ -211,11 +211,16 @@ unsafe fn open_interface(
                 sys::uct_config_modify(config.cast(), setting.as_ptr(), c"y".as_ptr());
             }
         }
-        let opened = log::explained(format_args!("opening {transport}"), || {
-            making(Role::Lane, || sys::uct_iface_open(md, worker, &params, config, &mut handle))
+        let action = format!("opening {transport}");
+        let open = || sys::uct_iface_open(md, worker, &params, config, &mut handle);
+        let (opened, pinned) = pinning::opening_interfaces(&action, || {
+            log::explained(&action, || making(Role::Lane, open))
         });
         sys::uct_config_release(config.cast());
-        opened.map(|()| handle)
+        if opened.is_ok() && pinned.is_err() {
+            sys::uct_iface_close(handle);
+        }
+        pinned.and(opened).map(|()| handle)
     }
 }
 

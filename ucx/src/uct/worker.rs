@@ -18,6 +18,7 @@ use super::slot::{Pool, Slot};
 use crate::error::{Error, Result};
 use crate::process::{contain_panic, fork, log};
 use crate::workarounds::interpose::Foothold;
+use crate::workarounds::register::LATE_ARMING;
 use crate::worker::alarm::Alarm;
 use crate::worker::doorbell::wait_readable;
 use crate::worker::idle::{Idle, Rest};
@@ -232,6 +233,11 @@ impl Core {
         };
         let is_armed = self.busy.borrow().iter().all(is_signalled)
             && self.ports.borrow().iter().all(|port| port.arm());
+        // A card signals only the completions that come after it was armed.
+        let has_rdma = self.ports.borrow().iter().any(|port| port.transport.is_rdma());
+        if is_armed && has_rdma && LATE_ARMING.is_on() && self.progress() {
+            return None;
+        }
         let next_probe = Some(self.next_probe.get());
         Some(self.idle.rest(self.events.get(), self.epoll.as_raw_fd(), is_armed, next_probe))
     }

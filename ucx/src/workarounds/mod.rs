@@ -31,7 +31,7 @@ use crate::process::{self, log};
 const OFF_VARIABLE: &str = "RUST_UCX_WORKAROUNDS_OFF";
 
 /// The newest UCX 1.x whose private state the tests have met.
-const NEWEST_TESTED: u32 = 22;
+const NEWEST_TESTED: u32 = 23;
 
 static TURNED_OFF: LazyLock<Vec<String>> = LazyLock::new(|| {
     let list = env::var_os(OFF_VARIABLE).unwrap_or_default();

@@ -75,6 +75,42 @@ register! {
         "Blocks the whole worker in `connect`, for 135 s, while a lane's host does not answer"
         => "`TCP_CONN_NB=y`";
 
+    SLOW_RDMA_KEEPALIVE = "slow_rdma_keepalive", Setting, from 13, in "ucp_wireup_keepalive_score_func":
+        "Sends the keepalives of an RDMA endpoint by worker address over UD, which waits 30 s \
+            for a dead peer"
+        => "`UD_TIMEOUT=5s` in peer error mode. Software answers on UD, so a peer that is \
+            stopped for that long is lost too";
+
+    UNPINNED_MESSAGES = "unpinned_messages", Setting, from 16, in "ucp_am_eager_zcopy_completion":
+        "Crashes if it cannot pin the data of an eager active message. For a rendezvous it fails at \
+            one end, and leaves the other waiting"
+        => "Where `ulimit -l` sets a limit, `PROTOS` has eager data copied and has the sender move \
+            the rest. A send that cannot pin its buffer ends its connection";
+
+    RESOLVED_IDS = "resolved_ids", Setting, from 23, in "ucp_ep_create_api_to_worker_addr":
+        "Shakes hands as soon as an endpoint is made from a worker address, and a receive whose \
+            sender dies then sometimes hangs"
+        => "`RESOLVE_REMOTE_EP_ID=off`, as in earlier releases";
+
+    OVERTAKEN_HANDSHAKE = "overtaken_handshake", Setting, from 13, in "ucp_rma_cmpl_handler":
+        "Crashes if a put or an atomic that it emulates over shared memory overtakes the \
+            handshake of the endpoint's RDMA lanes: the acknowledgment then names no endpoint"
+        => "`RESOLVE_REMOTE_EP_ID=on` without failure detection, on a host with an RDMA card. An \
+            endpoint's first message then waits for the handshake";
+
+    LATE_ARMING = "late_arming", Check, from 13, in "ucp_worker_arm":
+        "Does not look for RDMA completions that came just before it armed, and these signal nothing"
+        => "Makes progress once more before sleeping";
+
+    LOCAL_FLUSH = "local_flush", Check, from 13, in "ucp_ep_flush_nbx":
+        "Ends over RDMA when the peer's cards have the puts, which may not be in memory yet"
+        => "A flush then reads a byte back through each card, which costs a round trip";
+
+    EVENTLESS_TRANSPORTS = "eventless_transports", Check, from 13, in "ucp_wireup_select_am_lane":
+        "If a worker is to sleep, leaves out transports that have no events, or uses them and \
+            sleeps through their messages"
+        => "A context that has one goes without events, and its idle workers look every 1 ms";
+
     UNSET_HANDLERS = "unset_handlers", Check, from 13 to 19, in "ucp_am_invoke_cb":
         "Crashes on an active message whose id has no handler"
         => "Sets a handler for every id";
@@ -145,6 +181,20 @@ register! {
         "Takes 16 minutes to give up on a host that has stopped answering"
         => "Its sockets get keepalives, and one whose host acknowledges nothing is reset";
 
+    READ_ONLY_MEMORY = "read_only_memory", Redirection, from 13, in "uct_ib_memh_access_flags":
+        "Asks a card for write access to all memory, so a read-only buffer cannot be sent, and \
+            can crash the sender"
+        => "`ibv_reg_mr_iova2` tries again for reading alone";
+
+    UNPINNED_BUFFERS = "unpinned_buffers", Redirection, from 13, in "uct_ud_verbs_iface_t_init":
+        "Spins for good, or never sends, if `ulimit -l` leaves no room for its own buffers"
+        => "`ibv_reg_mr_iova2` lets a new worker finish, which is then an error. A worker that \
+            runs out later fails its RDMA endpoints";
+
+    REPEATED_EVENTS = "repeated_events", Redirection, from 13, in "uct_ib_device_async_event_unregister":
+        "Crashes on Soft-RoCE, which says more than once that a queue pair has finished"
+        => "`ibv_get_async_event` passes only the first on";
+
     ATOMIC_ABORT = "atomic_abort", PrivateState, from 16, in "ucp_proto_abort_fatal_not_implemented":
         "Aborts if a peer is lost, or the worker dropped, while an atomic is queued"
         => "Gives the atomics the abort functions of the emulated put and get";
@@ -157,6 +207,10 @@ register! {
     OWED_ANSWER = "owed_answer", PrivateState, from 13 to 13, in "ucp_request_send_state_ff":
         "With assertions, aborts if either end goes while the answer to a TCP handshake is queued"
         => "Relabels that answer as a message which UCX is willing to discard";
+
+    MISSING_LANES = "missing_lanes", PrivateState, from 20, in "ucp_worker_do_ep_keepalive":
+        "Crashes on a lane that it could not make, if a peer goes during the handshake"
+        => "Its two keepalive calls pass over such a lane. They cannot be reached in a vendored UCX";
 
     EAGER_TO_GPU = "eager_to_gpu", PrivateState, from 13 to 21, in "ucp_am_recv_data_nbx":
         "Crashes on receiving a large eager active message into GPU memory"

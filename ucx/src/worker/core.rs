@@ -7,6 +7,7 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
+use std::os::fd::AsRawFd;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
@@ -15,6 +16,7 @@ use std::{ptr, thread};
 
 use ucx_sys as sys;
 
+use super::doorbell::Doorbell;
 use super::idle::NAP;
 use super::lock::{Delivery, Lock};
 use super::parked::Parked;
@@ -27,6 +29,7 @@ use super::wait_list::WaitList;
 use crate::context::{ErrorMode, Profile};
 use crate::error::Result;
 use crate::process::log;
+use crate::workarounds::interpose::pinning::opening_interfaces;
 use crate::workarounds::interpose::{Foothold, Role, guarded, making};
 use crate::workarounds::register::DEAD_SENDERS_SLOT;
 use crate::workarounds::shm_fifo::Queue;
@@ -52,6 +55,9 @@ pub(crate) trait Extension: Any {
     fn has_parting_work(&self) -> bool {
         false
     }
+
+    /// UCX could not pin buffers of its own for RDMA, and would wait for them for ever.
+    fn lacks_rdma_buffers(&self) {}
 
     /// Lets go of UCX's objects, because the worker is about to be destroyed.
     fn shut_down(&self, _core: &Core) {}
@@ -104,6 +110,9 @@ impl Core {
         presented_id: u64,
         spin: Duration,
     ) -> Result<Arc<Core>> {
+        const ACTION: &str = "creating a worker";
+        // Without UCX's events, other threads need another way to end the worker's sleep.
+        let bell = (!profile.has_events).then(Doorbell::new).transpose()?.map(Arc::new);
         let params = sys::ucp_worker_params_t {
             field_mask: (sys::UCP_WORKER_PARAM_FIELD_THREAD_MODE
                 | sys::UCP_WORKER_PARAM_FIELD_CLIENT_ID)
@@ -115,22 +124,29 @@ impl Core {
         let (mut handle, foothold) = (ptr::null_mut(), Foothold::get()?);
         // SAFETY: the context is alive, and the parameters are valid for the call. Only this core
         // gets the queues.
-        let (created, queues) = unsafe {
+        let ((created, pinned), queues) = unsafe {
             let create = || sys::ucp_worker_create(profile.handle, &params, &mut handle);
-            Queue::made_by(|| log::explained("creating a worker", || making(Role::Lane, create)))
+            let create = || log::explained(ACTION, || making(Role::Lane, create));
+            Queue::made_by(|| opening_interfaces(ACTION, create))
         };
-        created?;
+        if created.is_ok() && pinned.is_err() {
+            // SAFETY: the worker was just made, and nothing else knows it.
+            unsafe { sys::ucp_worker_destroy(handle) };
+        }
+        pinned.and(created)?;
         reach.note_own_queues(&queues);
 
         let mut attributes = sys::ucp_worker_attr_t {
             field_mask: sys::UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER.into(),
             ..Default::default()
         };
-        let mut event_fd = -1;
-        // SAFETY: the worker was just made, with the wakeup feature. Neither query can then fail.
+        let mut event_fd = bell.as_ref().map_or(-1, |bell| bell.as_raw_fd());
+        // SAFETY: the worker was just made, and without a bell it has events. Neither query can fail.
         unsafe {
             sys::ucp_worker_query(handle, &mut attributes);
-            sys::ucp_worker_get_efd(handle, &mut event_fd);
+            if bell.is_none() {
+                sys::ucp_worker_get_efd(handle, &mut event_fd);
+            }
         }
         let core = Arc::new_cyclic(|core| Core {
             handle: Cell::new(handle),
@@ -139,7 +155,7 @@ impl Core {
             has_used_gpu: Cell::new(false),
             has_fenced: Cell::new(false),
             slots: Slots::new(core.as_ptr(), profile.request_size),
-            sleep: Sleep::new(event_fd, spin),
+            sleep: Sleep::new(event_fd, bell.clone(), spin),
             timers: Timers::default(),
             events: Cell::new(0),
             event_waiters: WaitList::default(),
@@ -152,7 +168,7 @@ impl Core {
             scheduled: RefCell::default(),
             extensions: RefCell::default(),
             deliveries: RefCell::default(),
-            tasks: RunQueue::new(handle),
+            tasks: RunQueue::new(handle, bell),
             lock: Lock::default(),
             foothold: Cell::new(Some(foothold)),
         });
@@ -190,7 +206,7 @@ impl Core {
         })
     }
 
-    fn for_each_extension(&self, mut visit: impl FnMut(&dyn Extension)) {
+    pub(super) fn for_each_extension(&self, mut visit: impl FnMut(&dyn Extension)) {
         // No borrow is held during a visit, which may ask for another extension.
         let nth = |index: usize| self.extensions.borrow().get(index).cloned();
         (0..).map_while(nth).for_each(|extension| visit(&*extension));
@@ -324,11 +340,13 @@ impl Core {
         self.linger(|| self.extensions.borrow().iter().any(|it| it.has_parting_work()));
         self.for_each_extension(|extension| extension.shut_down(self));
         self.finish_ready_work();
-        // UCX neither stops nor waits for a GPU's copies. They need no peer, so they end soon.
-        self.linger(|| self.has_used_gpu.get() && self.slots.has_parked());
+        // UCX neither stops nor waits for a GPU's copies, and a card takes a moment to cancel what
+        // was aborted. Neither needs a peer, so they end soon.
+        let is_peer_mode = self.profile.error_mode == ErrorMode::Peer;
+        let ends_soon = self.has_used_gpu.get() || self.profile.has_rdma && is_peer_mode;
+        self.linger(|| ends_soon && self.slots.has_parked());
 
         // The cache ends an aborted send when others have let go of its pages, and then tells the worker.
-        let is_peer_mode = self.profile.error_mode == ErrorMode::Peer;
         let is_needed =
             is_peer_mode && self.profile.caches_registrations && self.slots.has_parked();
         // Without failure detection a peer may use CMA, which outlasts even this worker.

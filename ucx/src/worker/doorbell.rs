@@ -26,7 +26,18 @@ impl Doorbell {
     /// Sleeps until a ring, until `also` is readable, or until `deadline`. Returns whether it rang.
     pub(crate) fn wait(&self, also: Option<RawFd>, deadline: Option<Instant>) -> bool {
         let [rang, _] = wait_readable([Some(self.0.as_raw_fd()), also], deadline);
-        rang && read(&self.0, &mut [0; 8]).is_ok()
+        rang && self.take_rings()
+    }
+
+    /// Whether it has rung since this was last asked.
+    pub(crate) fn take_rings(&self) -> bool {
+        read(&self.0, &mut [0; 8]).is_ok()
+    }
+}
+
+impl AsRawFd for Doorbell {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
     }
 }
 

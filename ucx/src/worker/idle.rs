@@ -17,6 +17,11 @@ pub(crate) struct Rest {
 }
 
 impl Rest {
+    /// No sleep at all, since there may be work.
+    pub(crate) fn none() -> Rest {
+        Rest::nap(Duration::ZERO, None)
+    }
+
     /// A sleep that no event ends, and that does not pass `timer`.
     pub(super) fn nap(length: Duration, timer: Option<Instant>) -> Rest {
         let end = Instant::now() + length;

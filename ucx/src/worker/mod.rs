@@ -26,7 +26,7 @@ use self::core::Core;
 use self::lock::Locked;
 use self::threading::{Local, Threading};
 use crate::context::Context;
-use crate::process::fork;
+use crate::process::exit::Teardown;
 
 /// Makes connections, receives messages, and drives both forward.
 ///
@@ -111,9 +111,9 @@ impl<M: Threading> fmt::Debug for Worker<M> {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if fork::inherited() {
+        let Some(_teardown) = Teardown::begin() else {
             return std::mem::forget(self.core.clone());
-        }
+        };
         if Locked::new(&self.core).shut_down() {
             // SAFETY: this is the field's last use, and UCX's worker is gone.
             unsafe { ManuallyDrop::drop(&mut self.context) };

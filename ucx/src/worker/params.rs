@@ -82,6 +82,11 @@ impl Params {
         self.announce(sys::UCP_OP_ATTR_FLAG_NO_IMM_CMPL);
     }
 
+    /// Has UCX pick the protocol for the rate of many such operations, not for the latency of one.
+    pub(crate) fn prefer_throughput(&mut self) {
+        self.announce(sys::UCP_OP_ATTR_FLAG_MULTI_SEND);
+    }
+
     #[inline(always)]
     fn announce(&mut self, bit: u32) {
         // SAFETY: `new` has initialised the mask.

@@ -12,6 +12,8 @@ use super::alarm::Alarm;
 use super::core::Core;
 use super::doorbell::Doorbell;
 use super::idle::{Idle, NAP, Rest};
+use crate::locked_memory;
+use crate::workarounds::register::{LATE_ARMING, UNPINNED_BUFFERS};
 
 /// What drives the worker while futures wait.
 pub(crate) enum Driver {
@@ -36,6 +38,8 @@ pub(crate) struct Sleep {
     pub(crate) state: Cell<State>,
     pub(crate) driver: RefCell<Driver>,
     pub(crate) event_fd: RawFd,
+    /// What `event_fd` belongs to, if the worker has no events and so polls.
+    bell: Option<Arc<Doorbell>>,
     pub(crate) idle: Idle,
     /// Progress waits until then for a reader to catch up; see [`Core::pause_until`].
     pause: Cell<Option<Instant>>,
@@ -49,11 +53,12 @@ pub(crate) struct Sleep {
 }
 
 impl Sleep {
-    pub(super) fn new(event_fd: RawFd, spin: Duration) -> Sleep {
+    pub(super) fn new(event_fd: RawFd, bell: Option<Arc<Doorbell>>, spin: Duration) -> Sleep {
         Sleep {
             state: Cell::new(State::Awake),
             driver: RefCell::new(Driver::Futures(None)),
             event_fd,
+            bell,
             idle: Idle::new(spin),
             pause: Cell::new(None),
             has_spinner: Cell::new(false),
@@ -155,9 +160,27 @@ impl Core {
         if self.is_paused() {
             return Rest::nap(NAP, timer);
         }
+        let (idle, event_fd, has_rdma) =
+            (&self.sleep.idle, self.sleep.event_fd, self.profile.has_rdma);
+        if has_rdma && locked_memory::take_lack_of_buffers() && UNPINNED_BUFFERS.is_on() {
+            self.for_each_extension(|extension| extension.lacks_rdma_buffers());
+            self.needs_attention.set(true);
+            return Rest::none();
+        }
+        if let Some(bell) = &self.sleep.bell {
+            if bell.take_rings() {
+                return Rest::none();
+            }
+            let nap = idle.rest(self.events.get(), event_fd, false, timer);
+            return Rest { event_fd: Some(event_fd), ..nap };
+        }
         // SAFETY: the worker is alive and locked.
         let is_armed = unsafe { sys::ucp_worker_arm(self.handle()) } == sys::UCS_OK;
-        self.sleep.idle.rest(self.events.get(), self.sleep.event_fd, is_armed, timer)
+        // A card signals only the completions that come after it was armed.
+        if is_armed && has_rdma && LATE_ARMING.is_on() && (self.step() || self.has_deliveries()) {
+            return Rest::none();
+        }
+        idle.rest(self.events.get(), event_fd, is_armed, timer)
     }
 
     /// Sees to it that progress goes on after the task of `waker` has returned `Pending`.

@@ -16,6 +16,7 @@ use super::core::Core;
 use super::lock::Delivery;
 use super::parked::Parked;
 use crate::error::{Error, ErrorKind, Result};
+use crate::locked_memory;
 
 /// What an operation belongs to, such as its endpoint. The slot keeps it alive.
 pub(crate) trait Observer {
@@ -297,6 +298,9 @@ impl Drop for Slots {
 /// The error for an operation that UCX ended with `status`.
 #[cold]
 pub(crate) fn failure(status: sys::ucs_status_t) -> Error {
+    if status == sys::UCS_ERR_IO_ERROR && locked_memory::was_just_met() {
+        return Error::unpinned("pinning the operation's buffer");
+    }
     Error::from_status(status, "the operation failed")
 }
 

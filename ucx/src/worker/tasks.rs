@@ -15,6 +15,7 @@ use std::{fmt, ptr};
 use ucx_sys as sys;
 
 use super::Worker;
+use super::doorbell::Doorbell;
 use super::threading::{Local, Shared, Threading};
 use super::timers::deadline_after;
 use crate::error::{Error, ErrorKind, Result};
@@ -53,6 +54,8 @@ pub(super) struct RunQueue {
     has_due: AtomicBool,
     /// Null once the worker is destroyed.
     worker: Mutex<sys::ucp_worker_h>,
+    /// Stands in for the signal of a worker that has no events.
+    bell: Option<Arc<Doorbell>>,
 }
 
 // SAFETY: the handle is only passed to `ucp_worker_signal`, which any thread may call.
@@ -61,8 +64,9 @@ unsafe impl Send for RunQueue {}
 unsafe impl Sync for RunQueue {}
 
 impl RunQueue {
-    pub(super) fn new(worker: sys::ucp_worker_h) -> Arc<RunQueue> {
+    pub(super) fn new(worker: sys::ucp_worker_h, bell: Option<Arc<Doorbell>>) -> Arc<RunQueue> {
         Arc::new(RunQueue {
+            bell,
             due: Mutex::default(),
             has_due: AtomicBool::new(false),
             worker: Mutex::new(worker),
@@ -117,9 +121,11 @@ impl RunQueue {
     /// Ends the sleep of whoever drives the worker.
     fn signal(&self) {
         let worker = lock(&self.worker);
-        if !worker.is_null() && !fork::inherited() {
+        match &self.bell {
+            _ if worker.is_null() || fork::inherited() => {}
+            Some(bell) => bell.ring(),
             // SAFETY: `close` takes this mutex before the worker is destroyed.
-            unsafe { sys::ucp_worker_signal(*worker) };
+            None => _ = unsafe { sys::ucp_worker_signal(*worker) },
         }
     }
 

@@ -75,7 +75,11 @@ impl<M: Threading> Worker<M> {
                 idle_since = None;
             } else if idle_since.get_or_insert_with(Instant::now).elapsed() >= core.sleep.idle.spin
             {
+                // Getting ready to sleep can make progress too.
                 let rest = core.rest();
+                if is_ready(&core, None) {
+                    return Some(core);
+                }
                 wait_readable([rest.event_fd], rest.until.into_iter().chain(deadline).min());
             }
         }

@@ -1,9 +1,12 @@
 //! Redirects the calls that one loaded object makes to a function of another.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::{ptr, slice};
 
 use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
+
+use crate::process::library::file_containing;
 
 /// The tags of ELF's dynamic section that lead to the relocations and their symbols.
 const DT_PLTRELSZ: usize = 2;
@@ -18,6 +21,29 @@ struct Relocation {
     offset: usize,
     symbol_and_type: usize,
     addend: isize,
+}
+
+/// The function `name` that the object with the address `in_module` would call.
+///
+/// # Safety
+///
+/// `F` must be the type of a pointer to that function.
+pub(super) unsafe fn imported_by<F>(in_module: *const (), name: &CStr) -> Option<F> {
+    let path = CString::new(file_containing(in_module)?.as_os_str().as_bytes()).ok()?;
+    // SAFETY: both are C strings, nothing new is loaded, and the type is the caller's promise.
+    unsafe {
+        // A preloaded library comes first. What a module of UCX's links is not in the global scope.
+        // Before glibc 2.36, `RTLD_NEXT` would give a function's oldest version, with other structs.
+        let mut found = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        if found.is_null() {
+            let module = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            found = libc::dlsym(ptr::NonNull::new(module)?.as_ptr(), name.as_ptr());
+        }
+        // A program's own symbol can be a stub that leads back to the replacement.
+        let is_stub =
+            file_containing(found.cast()) == file_containing(Object::containing as *const ());
+        (!found.is_null() && !is_stub).then(|| std::mem::transmute_copy(&found))
+    }
 }
 
 /// A program or shared library, as it is loaded.

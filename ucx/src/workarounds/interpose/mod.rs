@@ -8,7 +8,10 @@ pub(crate) mod broken_sockets;
 mod device_order;
 mod imports;
 mod inheritance;
+mod missing_lanes;
 pub(super) mod owed_answer;
+pub(crate) mod pinning;
+mod repeated_events;
 pub(super) mod silence;
 pub(super) mod sockets;
 mod spare_descriptor;
@@ -28,6 +31,7 @@ pub(crate) use self::thread::Foothold;
 use self::thread::is_ucxs_thread;
 use super::register::KEEPALIVE_DESCRIPTOR;
 use super::{Remedy, shm_fifo};
+use crate::process::components::Components;
 use crate::process::library::is_in_library;
 use crate::process::log;
 
@@ -117,6 +121,7 @@ unsafe fn original<F>(scope: *mut c_void, name: &CStr, linked: *const ()) -> F {
 /// Call it once. With every workaround off that needs a guard, nothing is redirected.
 pub(super) fn install() {
     LazyLock::force(&ORIGINAL);
+    missing_lanes::install();
     let mut users = super::all().iter().filter(|it| it.remedy() == Remedy::Redirection);
     if !users.any(|workaround| workaround.is_on()) && !shm_fifo::are_wanted() {
         return;
@@ -132,7 +137,20 @@ pub(super) fn install() {
         log::warn(c"cannot guard UCX's sockets: a peer that dies can end or stall this process");
     }
     device_order::install();
+    guard_verbs();
     inheritance::watch_forks();
+}
+
+fn guard_verbs() {
+    // A component lies in its module, which UCX never unloads.
+    let Some(component) = Components::query().ok().and_then(|all| all.find("ib")) else { return };
+    let guard = |module: Object| {
+        pinning::install(&module, component.cast())?;
+        repeated_events::install(&module, component.cast())
+    };
+    if Object::containing(component.addr()).and_then(guard).is_none() {
+        log::warn(c"cannot guard UCX's verbs: sending read-only memory over RDMA can crash");
+    }
 }
 
 /// Runs a call in which UCX makes progress or an endpoint. It must be no more than that C call,
