@@ -17,6 +17,17 @@ fn main() {
     for lack in env::var("TEST_HOST_LACKS").unwrap_or_default().split_whitespace() {
         println!(r#"cargo::rustc-cfg=host_lacks="{lack}""#);
     }
+    println!("cargo::rerun-if-env-changed=TEST_RDMA_DEVICE");
+    println!("cargo::rustc-check-cfg=cfg(over_rdma)");
+    if env::var_os("TEST_RDMA_DEVICE").is_some() {
+        println!("cargo::rustc-cfg=over_rdma");
+    }
+    // The only UCX 1.23 to be had comes without headers, so its version is not among the cfgs above.
+    println!("cargo::rerun-if-env-changed=TEST_UCX_VERSION");
+    println!("cargo::rustc-check-cfg=cfg(ucx_loaded_1_23)");
+    if env::var("TEST_UCX_VERSION").is_ok_and(|version| version.starts_with("1.23")) {
+        println!("cargo::rustc-cfg=ucx_loaded_1_23");
+    }
     match ucx("VENDORED").as_str() {
         "true" => println!("cargo::rustc-cfg=ucx_vendored"),
         "false" => println!("cargo::rustc-link-arg=-Wl,-rpath,{}", ucx("LIB")),

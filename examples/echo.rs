@@ -4,12 +4,13 @@
 
 mod common;
 
+use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use clap::Parser;
-use common::{Result, context_for};
+use common::{Devices, Result};
 use tokio::io::{self, AsyncWriteExt};
-use ucx::{Endpoint, Shared};
+use ucx::{Context, Endpoint, Shared};
 
 /// Sends every client's bytes back to it.
 #[derive(Parser)]
@@ -19,21 +20,24 @@ struct Arguments {
     /// Be the client: copy standard input through the server at ADDR to standard output
     #[arg(long)]
     connect: bool,
+    #[command(flatten)]
+    devices: Devices,
 }
 
 fn main() -> ExitCode {
-    let Arguments { addr, connect } = Arguments::parse();
+    let Arguments { addr, connect, devices } = Arguments::parse();
     common::exit_code(tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let result = runtime
-            .block_on(async { if connect { client(&addr).await } else { server(&addr).await } });
+        let (context, address) = devices.context_for(&addr)?;
+        let result = runtime.block_on(async {
+            if connect { client(&context, address).await } else { server(&context, address).await }
+        });
         // A read of standard input cannot be interrupted, and must not delay the exit.
         runtime.shutdown_background();
         result
     }))
 }
 
-async fn server(address: &str) -> Result {
-    let (context, address) = context_for(address)?;
+async fn server(context: &Context, address: SocketAddr) -> Result {
     let listener = context.shared_worker()?.listen(address)?;
     println!("listening on {}", listener.local_addr());
     loop {
@@ -52,8 +56,7 @@ async fn echo(client: Endpoint<Shared>) -> Result {
     Ok(writer.shutdown().await?)
 }
 
-async fn client(address: &str) -> Result {
-    let (context, address) = context_for(address)?;
+async fn client(context: &Context, address: SocketAddr) -> Result {
     let server = context.shared_worker()?.connect(address).await?;
     let (reader, mut writer) = io::split(server.stream()?);
     let send = async {

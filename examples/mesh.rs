@@ -1,6 +1,8 @@
-//! Processes on loopback all dial each other at once, and exchange numbered messages.
+//! Processes on this host all dial each other at once, and exchange numbered messages.
 
 #![forbid(unsafe_code)]
+
+mod common;
 
 use std::error::Error;
 use std::io::{self, BufRead, BufReader, Lines, Write};
@@ -8,7 +10,7 @@ use std::process::{Child, ChildStdout, Command, ExitCode, Stdio};
 use std::time::Duration;
 
 use clap::{Parser, value_parser};
-use ucx::Context;
+use common::Network;
 use ucx::mesh::{Event, Mesh};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -27,6 +29,8 @@ struct Options {
     /// How many messages each sends to each other one.
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u64).range(1..))]
     messages: u64,
+    #[command(flatten)]
+    network: Network,
     /// Be the node with this id.
     #[arg(long, hide = true)]
     node: Option<u64>,
@@ -45,9 +49,9 @@ fn main() -> ExitCode {
 }
 
 fn node(id: u64, options: &Options) -> Result<()> {
-    let context = Context::builder().net_devices("lo").build()?;
+    let context = options.network.builder().build()?;
     let worker = context.worker_builder().client_id(id).build_shared()?;
-    let mesh = Mesh::listen(&worker, "127.0.0.1:0")?;
+    let mesh = Mesh::listen(&worker, options.network.any_port())?;
     println!("{}", mesh.local_addr());
 
     let mut orders = io::stdin().lines();
@@ -104,7 +108,7 @@ struct Process {
 impl Process {
     fn start(id: u64) -> Result<Process> {
         let mut child = Command::new(std::env::current_exe()?)
-            .args(std::env::args_os().skip(1))
+            .args(common::own_arguments())
             .arg(format!("--node={id}"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -4,29 +4,34 @@
 
 #![forbid(unsafe_code)]
 
+mod common;
+
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use clap::Parser;
+use common::Network;
 use ucx::{AmEnvelope, Context, Inbox, Listener, Result, Shared};
 
 const CALL: u16 = 1;
 const ANSWER: u16 = 2;
 
-/// Has a server on loopback turn words into upper case.
+/// Has a server in this process turn words into upper case.
 #[derive(Parser)]
 struct Arguments {
     /// One call is made for each
     #[arg(default_values = ["safe", "and", "fast"])]
     words: Vec<String>,
+    #[command(flatten)]
+    network: Network,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Arguments { words } = Arguments::parse();
-    let context = Context::builder().net_devices("lo").build()?;
+    let Arguments { words, network } = Arguments::parse();
+    let context = network.builder().build()?;
     let server = context.shared_worker()?;
-    let listener = server.listen("127.0.0.1:0")?;
+    let listener = server.listen(network.any_port())?;
     let address = listener.local_addr();
     tokio::spawn(serve(server.am_inbox(CALL)?));
     tokio::spawn(keep_clients(listener));

@@ -5,7 +5,6 @@
 
 #![forbid(unsafe_code)]
 
-#[allow(dead_code)]
 mod common;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -14,7 +13,7 @@ use std::process::ExitCode;
 use std::thread;
 
 use clap::Parser;
-use common::{Result, exit_code};
+use common::{Network, Result, exit_code};
 use ucx::{Atomic, Context, Descriptor, ErrorMode, Features, Listener, RemoteRegion, Shared};
 
 const SLOTS: usize = 64;
@@ -28,22 +27,24 @@ struct Arguments {
     /// At most 64 different ones
     #[arg(default_values = ["to", "be", "or", "not", "to", "be"])]
     words: Vec<String>,
+    #[command(flatten)]
+    network: Network,
 }
 
 fn main() -> ExitCode {
-    exit_code(run(&Arguments::parse().words))
+    exit_code(run(&Arguments::parse()))
 }
 
-fn run(words: &[String]) -> Result {
+fn run(Arguments { words, network }: &Arguments) -> Result {
     // From UCX 1.16 on, atomics work only without failure detection.
-    let context = Context::builder()
-        .net_devices("lo")
+    let context = network
+        .builder()
         .features(Features::default() | Features::ATOMIC)
         .error_mode(ErrorMode::None)
         .build()?;
     let table = context.expose(SLOTS * SLOT_LEN)?;
     // Over TCP the server's worker serves each access, and a shared one does that by itself.
-    let listener = context.shared_worker()?.listen("127.0.0.1:0")?;
+    let listener = context.shared_worker()?.listen(network.any_port())?;
     let (address, descriptor) = (listener.local_addr(), table.descriptor());
     thread::spawn(move || hand_out(&listener, &descriptor));
 

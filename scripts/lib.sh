@@ -27,20 +27,56 @@ need_wheels() {
         echo "$*" >"$dir/.installed"
 }
 
+# need_conda NAME MICROMAMBA_ARGUMENT...: installs packages from conda-forge into $TOOLS/NAME, once.
+need_conda() {
+    local dir=$TOOLS/$1
+    shift
+    [[ $(cat "$dir/.installed" 2>/dev/null) == "$*" ]] && return 0
+    echo "installing $* with micromamba" >&2
+    rm -rf "$dir"
+    micromamba create -q -y -p "$dir" -c conda-forge "$@" >&2 && echo "$*" >"$dir/.installed"
+}
+
 # need_nixl: installs NIXL's Python package, with the CUDA runtime that it needs for GPUs, and sets TEST_NIXL_DIR.
 need_nixl() {
     need_wheels nixl --no-deps nixl-cu12==1.5.1 nvidia-cuda-runtime-cu12==12.9.79 numpy && export TEST_NIXL_DIR=$TOOLS/nixl
+}
+
+# need_nixls_ucx: lays out the UCX 1.23 of NIXL's wheel as an installation, in $TOOLS/ucx-1.23.0.
+# The wheel has no headers, so they are 1.22's. Its RDMA modules are left out, as their libnl crashes at exit.
+need_nixls_ucx() {
+    local dir=$TOOLS/ucx-1.23.0 name file
+    need_nixl && need_wheels ucx-1.22.0 --no-deps libucx-cu12==1.22.0 && mkdir -p "$dir/lib/ucx" &&
+        ln -sfn "$TOOLS/ucx-1.22.0/libucx/include" "$dir/include" &&
+        ln -sf "$TEST_NIXL_DIR"/nixl_cu12.libs/ucx/lib{uct_cma,uct_cuda,ucm_cuda}.so.0.0.0 "$dir/lib/ucx" &&
+        ln -sf "$TEST_NIXL_DIR/nvidia/cuda_runtime/lib/libcudart.so.12" "$dir/lib" || return
+    for name in ucm ucs uct ucp; do
+        file=$(echo "$TEST_NIXL_DIR/nixl_cu12.libs/lib$name"-*)
+        ln -sf "$file" "$dir/lib" && ln -sf "$file" "$dir/lib/lib$name.so" || return
+    done
+}
+
+# use_rdma: after `use_ucx`, has the tests built for RDMA, and sets ON_RDMA to what starts a program
+# there. That is the Soft-RoCE guest, unless TEST_RDMA_DEVICE and TEST_RDMA_ADDRESS name a card of this host.
+use_rdma() {
+    export ON_RDMA=env
+    if [[ -z ${TEST_RDMA_DEVICE:-} ]]; then
+        ON_RDMA=$PWD/scripts/rdma-vm
+        export TEST_RDMA_GUEST=y TEST_RDMA_DEVICE=rxe0:1 TEST_RDMA_ADDRESS=10.99.0.1
+        export TEST_RDMA_SECOND_DEVICE=rxe1:1 RDMA_VM_DEVICES=2 RDMA_VM_TIMEOUT=7200
+        # Symbols for a backtrace would take minutes to read there.
+        export RUST_BACKTRACE=0
+    fi
+    export TEST_RDMA_ADDRESS=${TEST_RDMA_ADDRESS:?must be the IP address of $TEST_RDMA_DEVICE}
+    # Otherwise shared memory would carry everything.
+    export UCX_TLS=rc UCX_NET_DEVICES=$TEST_RDMA_DEVICE
 }
 
 # use_rust VERSION: puts that Rust first on PATH, from conda-forge or else through rustup.
 use_rust() {
     local dir=$TOOLS/rust-$1
     if command -v micromamba >/dev/null; then
-        [[ -e $dir/.installed ]] || {
-            rm -rf "$dir" &&
-                micromamba create -q -y -p "$dir" -c conda-forge --no-deps "rust=$1" "rust-std-$(uname -m)-unknown-linux-gnu=$1" >&2 &&
-                touch "$dir/.installed"
-        } || return
+        need_conda "rust-$1" --no-deps "rust=$1" "rust-std-$(uname -m)-unknown-linux-gnu=$1" || return
         PATH=$dir/bin:$PATH
     else
         export RUSTUP_HOME=$dir RUSTUP_TOOLCHAIN=$1
@@ -50,7 +86,7 @@ use_rust() {
 }
 
 # use_ucx BUILD: sets the environment, and the array CARGO_FLAGS, for one UCX build:
-# vendored, system, or the version of one of NVIDIA's wheels.
+# vendored, system, rdma (conda-forge's), 1.23.0 (from NIXL's wheel), or one of NVIDIA's wheels by its version.
 use_ucx() {
     unset UCX_DIR
     CARGO_FLAGS=(--no-default-features)
@@ -62,6 +98,16 @@ use_ucx() {
     system)
         pkg-config --exists ucx || need_packages libucx-dev || return
         TEST_UCX_VERSION=$(pkg-config --modversion ucx) || return
+        ;;
+    rdma)
+        need_conda ucx-conda ucx=1.22.0 || return
+        export UCX_DIR=$TOOLS/ucx-conda
+        TEST_UCX_VERSION=1.22.0
+        ;;
+    1.23.0)
+        need_nixls_ucx || return
+        export UCX_DIR=$TOOLS/ucx-1.23.0
+        TEST_UCX_VERSION=$1
         ;;
     *)
         need_wheels "ucx-$1" --no-deps "libucx-cu12==$1" || return

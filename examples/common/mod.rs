@@ -1,26 +1,80 @@
 //! What several examples need.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+#![allow(dead_code, reason = "each example uses a part")]
+
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::process::ExitCode;
 
-use ucx::{Context, IpVersion};
+use clap::Args;
+use ucx::{Context, ContextBuilder, IpVersion};
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-/// A context for talking on `address`, and the address itself.
-pub fn context_for(address: &str) -> Result<(Context, SocketAddr)> {
+#[derive(Args, Clone)]
+pub struct Devices {
+    /// The network devices, such as eth0 or mlx5_0:1. The default is UCX_NET_DEVICES, or else lo
+    /// for work within this host, and every device between hosts
+    #[arg(long, global = true, value_name = "NAMES")]
+    device: Option<String>,
+}
+
+impl Devices {
+    /// The settings for talking on `address`.
+    pub fn builder_for(&self, address: IpAddr) -> ContextBuilder {
+        let mut builder = Context::builder();
+        if address.is_ipv6() {
+            builder = builder.ip_version(IpVersion::V6);
+        }
+        match &self.device {
+            Some(names) => builder.net_devices(names),
+            None if address.is_loopback() => builder.set_default("NET_DEVICES", "lo"),
+            None => builder,
+        }
+    }
+
+    /// The settings for processes on this host that connect by worker address.
+    pub fn builder_within_host(&self) -> ContextBuilder {
+        self.builder_for(Ipv4Addr::LOCALHOST.into())
+    }
+
+    /// A context for talking on `address`, and the address itself.
+    pub fn context_for(&self, address: &str) -> Result<(Context, SocketAddr)> {
+        let address = resolve(address)?;
+        Ok((self.builder_for(address.ip()).build()?, address))
+    }
+}
+
+/// Where an example listens that starts its own peers.
+#[derive(Args, Clone)]
+pub struct Network {
+    #[command(flatten)]
+    devices: Devices,
+    /// The device's IP address
+    #[arg(long, default_value = "127.0.0.1", value_name = "IP")]
+    address: IpAddr,
+}
+
+impl Network {
+    pub fn builder(&self) -> ContextBuilder {
+        self.devices.builder_for(self.address)
+    }
+
+    pub fn any_port(&self) -> SocketAddr {
+        (self.address, 0).into()
+    }
+}
+
+pub fn resolve(address: &str) -> Result<SocketAddr> {
     let found = address
         .to_socket_addrs()
         .map_err(|error| format!("{address:?} is not HOST:PORT ({error})"))?;
-    let address = found.min_by_key(SocketAddr::is_ipv6).ok_or("the host has no address")?;
-    let mut builder = Context::builder();
-    if address.is_ipv6() {
-        builder = builder.ip_version(IpVersion::V6);
-    }
-    if address.ip().is_loopback() {
-        builder = builder.set_default("NET_DEVICES", "lo");
-    }
-    Ok((builder.build()?, address))
+    Ok(found.min_by_key(SocketAddr::is_ipv6).ok_or("the host has no address")?)
+}
+
+/// This process's arguments, to pass on to a peer.
+pub fn own_arguments() -> impl Iterator<Item = OsString> {
+    std::env::args_os().skip(1)
 }
 
 /// Reports a failure in one line.

@@ -1,24 +1,27 @@
 //! Moves scattered KV-cache blocks from a prefill process to a decode process.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod memory;
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, error};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, value_parser};
 use futures::executor::block_on_stream;
 use futures::future::Either;
 use futures::{StreamExt, stream};
 use ucx_agent::{
     Agent, AgentConfig, ErrorKind, Event, MemType, Notification, StridedDescList,
-    StridedDescriptor, Via, XferOp,
+    StridedDescriptor, Via, XferOp, XferPath,
 };
 use ucx_device::Gpu;
 
+use self::common::{Devices, own_arguments, resolve};
 use self::memory::Memory;
 
 type Result<T> = std::result::Result<T, Box<dyn error::Error>>;
@@ -26,22 +29,24 @@ type Result<T> = std::result::Result<T, Box<dyn error::Error>>;
 const CACHE_BYTES: usize = 128 << 20;
 const BLOCK_BYTES: usize = 16 << 10;
 const PROMPT_BLOCKS: usize = 1024;
-const ROUNDS: usize = 50;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How many notifications may wait for their sender's metadata.
 const MAX_HELD: usize = 1024;
 
-/// With no command, starts a prefill process on loopback and reads scattered blocks from it.
+/// With no command, starts a prefill process on this host and reads scattered blocks from it.
 #[derive(Parser)]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Mode>,
     #[command(flatten)]
     place: Place,
+    /// How often to read the blocks for the measurement.
+    #[arg(long, global = true, default_value_t = 50, value_parser = value_parser!(u32).range(1..))]
+    rounds: u32,
 }
 
-/// Where each cache is. The default is a host pool of the agent's.
-#[derive(Args, Clone, Copy)]
+/// Where each cache is, and how it is reached. The default is a host pool of the agent's.
+#[derive(Args)]
 struct Place {
     /// Puts the caches on the first GPU. It needs a UCX with CUDA.
     #[arg(long, global = true)]
@@ -49,6 +54,8 @@ struct Place {
     /// Allocates the caches as a framework would, and registers them.
     #[arg(long, global = true)]
     owned: bool,
+    #[command(flatten)]
+    devices: Devices,
 }
 
 #[derive(Subcommand)]
@@ -66,13 +73,26 @@ enum Mode {
         #[arg(long)]
         bytes: usize,
     },
+    /// Reads from such a server, ours or NIXL's, whose region has at least 128 MiB.
+    Read {
+        /// The server's name.
+        #[arg(long)]
+        name: String,
+        /// The HOST:PORT of its metadata listener.
+        #[arg(long)]
+        from: String,
+    },
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, place } = Arguments::parse();
+    let Arguments { command, place, rounds } = Arguments::parse();
     let outcome = match command {
-        Some(Mode::Serve { name, listen, bytes }) => serve(&name, listen, place, bytes),
-        None => decode(place),
+        Some(Mode::Serve { name, listen, bytes }) => serve(&name, listen, &place, bytes),
+        Some(Mode::Read { name, from }) => resolve(&from)
+            .map_err(|error| error as _)
+            .and_then(|listener| decode(&name, listener, &place, rounds)),
+        None => Prefill::start()
+            .and_then(|(_prefill, listener)| decode("prefill", listener, &place, rounds)),
     };
     if let Err(error) = outcome {
         eprintln!("kv_cache: {error}");
@@ -81,18 +101,10 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// An agent, and its cache of `len` bytes.
-fn start_agent(
-    name: &str,
-    loopback_only: bool,
-    place: Place,
-    len: usize,
-) -> Result<(Agent, Memory)> {
+/// An agent for talking on `address`, and its cache of `len` bytes.
+fn start_agent(name: &str, address: IpAddr, place: &Place, len: usize) -> Result<(Agent, Memory)> {
     let gpu = place.gpu.then(|| Gpu::new(0)).transpose()?;
-    let mut config = AgentConfig::default();
-    if loopback_only && env::var_os("UCX_NET_DEVICES").is_none() {
-        config = config.context(ucx::Context::builder().net_devices("lo"));
-    }
+    let config = AgentConfig::default().context(place.devices.builder_for(address));
     let agent = Agent::new_configured(name, &config)?;
     let cache = if place.owned {
         // SAFETY: the server keeps its cache until it is killed, and no peer uses the client's.
@@ -108,8 +120,8 @@ fn counting(periods: usize) -> Vec<u8> {
     Vec::from_iter(0..251).repeat(periods)
 }
 
-fn serve(name: &str, listen: SocketAddr, place: Place, bytes: usize) -> Result<()> {
-    let (agent, cache) = start_agent(name, listen.ip().is_loopback(), place, bytes)?;
+fn serve(name: &str, listen: SocketAddr, place: &Place, bytes: usize) -> Result<()> {
+    let (agent, cache) = start_agent(name, listen.ip(), place, bytes)?;
     let piece = counting(4096);
     for offset in (0..bytes).step_by(piece.len()) {
         cache.write(offset, &piece[..piece.len().min(bytes - offset)])?;
@@ -153,9 +165,9 @@ fn serve(name: &str, listen: SocketAddr, place: Place, bytes: usize) -> Result<(
 struct Prefill(Child);
 
 impl Prefill {
-    fn start(place: Place) -> Result<(Prefill, SocketAddr)> {
+    fn start() -> Result<(Prefill, SocketAddr)> {
         let mut command = Command::new(env::current_exe()?);
-        command.args(place.gpu.then_some("--gpu")).args(place.owned.then_some("--owned"));
+        command.args(own_arguments());
         command.args(["serve", "--name", "prefill", "--listen", "127.0.0.1:0", "--bytes"]);
         let mut prefill =
             Prefill(command.arg(CACHE_BYTES.to_string()).stdout(Stdio::piped()).spawn()?);
@@ -182,17 +194,17 @@ fn cache_blocks(mem_type: MemType, addr: usize) -> StridedDescList {
     StridedDescList::from_descs(mem_type, [blocks])
 }
 
-fn decode(place: Place) -> Result<()> {
-    let (agent, cache) = start_agent("decode", true, place, CACHE_BYTES)?;
-    let (_prefill, listener) = Prefill::start(place)?;
-    agent.fetch_remote_md("prefill", Via::Socket(listener))?;
+fn decode(prefill: &str, listener: SocketAddr, place: &Place, rounds: u32) -> Result<()> {
+    let (agent, cache) = start_agent("decode", listener.ip(), place, CACHE_BYTES)?;
+    agent.fetch_remote_md(prefill, Via::Socket(listener))?;
     agent.send_local_md(Via::Socket(listener))?;
 
     // Both caches are prepared once. Each prompt then picks its blocks by index.
     let mem_type = cache.handle.mem_type();
-    let their_cache = agent.remote_regions("prefill", mem_type)?[0].addr;
+    let their_cache = agent.remote_regions(prefill, mem_type)?;
+    let their_cache = their_cache.first().ok_or("the server has no region of that kind")?.addr;
     let ours = agent.prepare_xfer_dlist("", &cache_blocks(mem_type, cache.handle.addr()))?;
-    let theirs = agent.prepare_xfer_dlist("prefill", &cache_blocks(mem_type, their_cache))?;
+    let theirs = agent.prepare_xfer_dlist(prefill, &cache_blocks(mem_type, their_cache))?;
     let scatter = |step| Vec::from_iter((0..PROMPT_BLOCKS).map(|index| index * step % ours.len()));
     let (here, there) = (scatter(2731), scatter(1237));
     let request = agent.make_xfer_req(XferOp::Read, &ours, &here, &theirs, &there)?;
@@ -201,10 +213,14 @@ fn decode(place: Place) -> Result<()> {
     // The first round pays for connecting and for page faults.
     let first = agent.post_xfer_req(&request)?.wait()?;
     let start = Instant::now();
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds {
         agent.post_xfer_req(&request)?.wait()?;
     }
-    let rate = (ROUNDS * PROMPT_BLOCKS * BLOCK_BYTES) as f64 / start.elapsed().as_secs_f64() / 1e9;
+    let rate =
+        (PROMPT_BLOCKS * BLOCK_BYTES) as f64 / (start.elapsed() / rounds).as_secs_f64() / 1e9;
+    if first.path() == XferPath::Rma {
+        println!("transports: {:?}", agent.transfer_transports(prefill)?);
+    }
     if let Some(why) = first.fallback() {
         println!("no faster path, because {why}");
     }
@@ -218,7 +234,7 @@ fn decode(place: Place) -> Result<()> {
             return Err(format!("block {here} is wrong").into());
         }
     }
-    agent.send_notification("prefill", b"blocks read")?;
+    agent.send_notification(prefill, b"blocks read")?;
     if agent.notifications().recv().wait_timeout(PATIENCE)?.message() != b"blocks read" {
         return Err("the notification came back changed".into());
     }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use ucx::{Endpoint, Local, Operation, Request};
 
-use crate::common::{Result, context_for};
+use crate::common::{Devices, Result};
 
 const CHUNK: usize = 4 << 20;
 /// How many chunks are under way, which bounds the memory on both sides.
@@ -21,7 +21,7 @@ const DATA: u64 = 2;
 const CHECKSUM: u64 = 3;
 const STORED: u64 = 4;
 
-pub fn send(address: &str, path: &Path, patience: Duration) -> Result {
+pub fn send(devices: &Devices, address: &str, path: &Path, patience: Duration) -> Result {
     let unreadable = |error| format!("cannot read {}: {error}", path.display());
     let mut file = File::open(path).map_err(unreadable)?;
     let mut next_chunk = |mut chunk: Vec<u8>| {
@@ -32,7 +32,7 @@ pub fn send(address: &str, path: &Path, patience: Duration) -> Result {
     let mut chunk = next_chunk(Vec::with_capacity(CHUNK))?;
     let size = fs::metadata(path).map_or(0, |metadata| metadata.len());
 
-    let (context, address) = context_for(address)?;
+    let (context, address) = devices.context_for(address)?;
     let link = Link { peer: context.worker()?.connect(address).wait()?, patience };
     link.finish(link.peer.tag_send(SIZE, size.to_le_bytes().to_vec()))??;
     let (bar, mut checksum, mut sends) =
@@ -57,11 +57,11 @@ pub fn send(address: &str, path: &Path, patience: Duration) -> Result {
     Ok(())
 }
 
-pub fn listen(address: &str, out: &Path, patience: Duration) -> Result {
+pub fn listen(devices: &Devices, address: &str, out: &Path, patience: Duration) -> Result {
     let unwritable = |error| format!("cannot write {}: {error}", out.display());
     // Fail before a sender comes, but leave nothing behind while waiting for one.
     drop(Draft::create(out).map_err(unwritable)?);
-    let (context, address) = context_for(address)?;
+    let (context, address) = devices.context_for(address)?;
     let listener = context.worker()?.listen(address)?;
     println!("listening on {}", listener.local_addr());
     let link = Link { peer: listener.accept().wait()?, patience };

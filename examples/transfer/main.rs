@@ -11,12 +11,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, value_parser};
+use common::Devices;
 
 /// Moves verified data between two processes.
 ///
-/// With no command, it starts a peer process on this host, writes 256 MiB into the peer's memory,
-/// and has every byte checked. Set UCX_TLS=tcp to go over TCP.
+/// With no command, it starts a peer process on this host, writes into the peer's memory,
+/// and has every byte checked. Set UCX_TLS=tcp to go over TCP, or UCX_TLS=rc and --device for RDMA.
 #[derive(Parser)]
 struct Arguments {
     #[command(subcommand)]
@@ -24,6 +25,11 @@ struct Arguments {
     /// Give up on a file when the other side is silent for this many seconds
     #[arg(long, global = true, default_value_t = 60, value_name = "SECONDS")]
     timeout: u64,
+    /// How many MiB to write into the peer's memory
+    #[arg(long, default_value_t = 256, value_parser = value_parser!(u16).range(1..))]
+    mib: u16,
+    #[command(flatten)]
+    devices: Devices,
 }
 
 #[derive(Subcommand)]
@@ -49,10 +55,11 @@ enum Command {
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let patience = Duration::from_secs(arguments.timeout);
+    let (devices, size) = (&arguments.devices, usize::from(arguments.mib) << 20);
     common::exit_code(match arguments.command {
-        None => memory::initiator(),
-        Some(Command::Target) => memory::target(),
-        Some(Command::Listen { addr, out }) => file::listen(&addr, &out, patience),
-        Some(Command::Send { addr, file }) => file::send(&addr, &file, patience),
+        None => memory::initiator(devices, size),
+        Some(Command::Target) => memory::target(devices, size),
+        Some(Command::Listen { addr, out }) => file::listen(devices, &addr, &out, patience),
+        Some(Command::Send { addr, file }) => file::send(devices, &addr, &file, patience),
     })
 }

@@ -4,11 +4,10 @@ use std::io::{self, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use ucx::{Address, Context, Descriptor, Endpoint, Version, Worker};
+use ucx::{Address, Descriptor, Endpoint, Version, Worker};
 
-use crate::common::Result;
+use crate::common::{Devices, Result, own_arguments};
 
-const SIZE: usize = 256 << 20;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 const ADDRESS: u64 = 0;
@@ -16,11 +15,12 @@ const DESCRIPTOR: u64 = 1;
 const WRITTEN: u64 = 2;
 const VERDICT: u64 = 3;
 
-pub fn initiator() -> Result {
-    let worker = worker()?;
+pub fn initiator(devices: &Devices, size: usize) -> Result {
+    let worker = devices.builder_within_host().build()?.worker()?;
     let mut command = Command::new(std::env::current_exe()?);
+    command.args(own_arguments());
     let mut child = command.arg("target").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
-    let result = invite(&worker, &mut child).and_then(write_and_check);
+    let result = invite(&worker, &mut child).and_then(|peer| write_and_check(peer, size));
     if result.is_err() {
         child.kill()?;
     }
@@ -45,11 +45,11 @@ fn invite(worker: &Worker, peer: &mut Child) -> Result<Endpoint> {
     Ok(worker.connect_worker(&Address::from_bytes(&address.buffer)?)?)
 }
 
-fn write_and_check(peer: Endpoint) -> Result {
+fn write_and_check(peer: Endpoint, size: usize) -> Result {
     let descriptor =
         peer.tag_recv(DESCRIPTOR, Vec::with_capacity(4096)).wait_timeout(PATIENCE)??;
     let remote = peer.attach(&Descriptor::from_bytes(&descriptor.buffer)?)?;
-    let data = pattern();
+    let data = pattern(size);
 
     let start = Instant::now();
     let _data = remote.put(0, data).wait_timeout(PATIENCE)??;
@@ -60,7 +60,7 @@ fn write_and_check(peer: Endpoint) -> Result {
     let kind = if transport.is_shared_memory() { " (shared memory)" } else { "" };
     println!("UCX {}", Version::loaded());
     println!("transport: {transport}{kind}");
-    println!("put {} MiB in {seconds:.3} s: {:.2} GB/s", SIZE >> 20, SIZE as f64 / seconds / 1e9);
+    println!("put {} MiB in {seconds:.3} s: {:.2} GB/s", size >> 20, size as f64 / seconds / 1e9);
 
     peer.tag_send(WRITTEN, "").wait()?;
     let verdict = peer.tag_recv(VERDICT, Vec::with_capacity(1)).wait_timeout(PATIENCE)??;
@@ -71,30 +71,26 @@ fn write_and_check(peer: Endpoint) -> Result {
     Ok(peer.close().wait()?)
 }
 
-pub fn target() -> Result {
-    let (worker, mut address) = (worker()?, Vec::new());
+pub fn target(devices: &Devices, size: usize) -> Result {
+    let (worker, mut address) = (devices.builder_within_host().build()?.worker()?, Vec::new());
     io::stdin().read_to_end(&mut address)?;
     let peer = worker.connect_worker(&Address::from_bytes(&address)?)?;
     peer.tag_send(ADDRESS, worker.address()?.to_bytes()).wait()?;
 
-    let region = worker.context().expose(SIZE)?;
+    let region = worker.context().expose(size)?;
     peer.tag_send(DESCRIPTOR, region.descriptor().to_bytes()).wait()?;
     // Waiting drives the worker, which is what serves the put over TCP.
     peer.tag_recv(WRITTEN, Vec::new()).wait()?;
-    let is_right = region.read_vec(0, SIZE)? == pattern();
+    let is_right = region.read_vec(0, size)? == pattern(size);
     peer.tag_send(VERDICT, vec![is_right.into()]).wait()?;
     Ok(peer.close().wait()?)
 }
 
-fn worker() -> ucx::Result<Worker> {
-    Context::builder().set_default("NET_DEVICES", "lo").build()?.worker()
-}
-
 /// Bytes whose period is a large prime, so that a misplaced block shows.
-fn pattern() -> Vec<u8> {
+fn pattern(size: usize) -> Vec<u8> {
     const PERIOD: u32 = 1_000_003;
     let period = Vec::from_iter((0..PERIOD).map(|i| (i.wrapping_mul(2_654_435_761) >> 24) as u8));
-    let mut bytes = period.repeat(SIZE.div_ceil(period.len()));
-    bytes.truncate(SIZE);
+    let mut bytes = period.repeat(size.div_ceil(period.len()));
+    bytes.truncate(size);
     bytes
 }

@@ -10,14 +10,21 @@ use ucx_agent::{
     Agent, AgentConfig, ErrorKind, Event, MemType, RegistrationHandle, XferDescList,
     XferDescriptor, XferOp, XferPath, XferRequest, XferTelemetry,
 };
+use ucx_test_support::{DEVICE, NETWORK, OVER_RDMA, SLOWDOWN};
 
 pub const MIB: usize = 1 << 20;
 /// How long a test waits for what must happen.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(20 * SLOWDOWN);
 /// How long a test waits for what must not happen.
-pub const MOMENT: Duration = Duration::from_millis(150);
+pub const MOMENT: Duration = Duration::from_millis(150 * SLOWDOWN);
 /// How [`Setup::Heap`] moves its blocks. UCX 1.13 uses no CMA where it detects a peer's failure.
-pub const HEAP_PATH: XferPath = if cfg!(ucx_1_14) { XferPath::Cma } else { XferPath::Packed };
+pub const HEAP_PATH: XferPath =
+    or_rma(if cfg!(ucx_1_14) { XferPath::Cma } else { XferPath::Packed });
+
+/// `path`, except in a run over RDMA, where every setup has only verbs and so takes UCX's own path.
+pub const fn or_rma(path: XferPath) -> XferPath {
+    if OVER_RDMA { XferPath::Rma } else { path }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Setup {
@@ -25,14 +32,14 @@ pub enum Setup {
     Pools,
     /// Default transports, and heap memory that is registered.
     Heap,
-    /// TCP alone.
-    Tcp,
-    /// TCP alone, and metadata without our extension, so that each takes the other for NIXL.
-    StockTcp,
+    /// TCP alone, or RDMA alone.
+    Network,
+    /// The same, and metadata without our extension, so that each takes the other for NIXL.
+    StockNetwork,
 }
 
 impl Setup {
-    pub const ALL: [Setup; 4] = [Setup::Pools, Setup::Heap, Setup::Tcp, Setup::StockTcp];
+    pub const ALL: [Setup; 4] = [Setup::Pools, Setup::Heap, Setup::Network, Setup::StockNetwork];
 
     /// The setup and the agent's name in a peer process's role.
     pub fn of_role(role: &str) -> Option<(Setup, &str)> {
@@ -41,10 +48,10 @@ impl Setup {
     }
 
     pub fn context(self) -> ContextBuilder {
-        let loopback = Context::builder().net_devices("lo");
+        let loopback = Context::builder().net_devices(DEVICE);
         match self {
             Setup::Pools | Setup::Heap => loopback,
-            Setup::Tcp | Setup::StockTcp => loopback.transports("tcp"),
+            Setup::Network | Setup::StockNetwork => loopback.transports(NETWORK),
         }
     }
 
@@ -68,7 +75,7 @@ impl Setup {
 
     pub fn metadata(self, agent: &Agent) -> Vec<u8> {
         let blob = agent.get_local_md();
-        if self == Setup::StockTcp { as_nixl_sees(&blob).encode() } else { blob }
+        if self == Setup::StockNetwork { as_nixl_sees(&blob).encode() } else { blob }
     }
 }
 

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 
 use ucx_agent::{MemType, Via, XferOp, XferPath};
-use ucx_test_support::{Peer, deadline, example};
+use ucx_test_support::{DEVICE, IS_EMULATED, NETWORK, OVER_RDMA, Peer, deadline, example};
 
 use crate::common::*;
 
@@ -23,9 +23,11 @@ pub fn start_server(bytes: usize) -> (Peer, SocketAddr) {
 }
 
 #[track_caller]
-fn assert_verifies(command: &mut Command, path: XferPath) {
-    let output = command.output().unwrap();
-    let text = String::from_utf8_lossy(&output.stdout);
+pub fn assert_verifies(command: &mut Command, path: XferPath) {
+    let rounds = if IS_EMULATED { "1" } else { "50" };
+    let output = command.args(["--device", DEVICE, "--rounds", rounds]).output().unwrap();
+    let (path, text) = (or_rma(path), String::from_utf8_lossy(&output.stdout));
+    assert!(!OVER_RDMA || text.contains("transports: [rc_"), "{output:?}");
     assert!(output.status.success(), "{output:?}");
     assert!(
         text.contains(&format!("{path:?} path")) && text.ends_with("GB/s\nverified\n"),
@@ -37,7 +39,7 @@ fn assert_verifies(command: &mut Command, path: XferPath) {
 fn it_verifies_its_blocks_in_pools_and_in_its_own_memory() {
     let _deadline = deadline(120);
     assert_verifies(&mut example("kv_cache"), XferPath::Direct);
-    assert_verifies(example("kv_cache").env("UCX_TLS", "tcp"), XferPath::Packed);
+    assert_verifies(example("kv_cache").env("UCX_TLS", NETWORK), XferPath::Packed);
     assert_verifies(example("kv_cache").arg("--owned"), HEAP_PATH);
 }
 
@@ -46,8 +48,22 @@ fn it_verifies_its_blocks_in_pools_and_in_its_own_memory() {
 fn it_verifies_its_blocks_on_a_gpu() {
     let _deadline = deadline(120);
     for flags in [&["--gpu"][..], &["--gpu", "--owned"]] {
-        assert_verifies(cuda_sim::give_gpu(example("kv_cache").args(flags)), XferPath::Kernel);
+        let mut command = example("kv_cache");
+        command.envs(OVER_RDMA.then_some(("UCX_TLS", "rc,cuda_copy")));
+        assert_verifies(cuda_sim::give_gpu(command.args(flags)), XferPath::Kernel);
     }
+}
+
+#[test]
+#[cfg_attr(not(over_rdma), ignore = "only a UCX with a card applies these settings")]
+fn over_rdma_it_has_nixls_settings_and_batches_for_throughput() {
+    let _deadline = deadline(120);
+    let mut command = example("kv_cache");
+    command.args(["--rounds", "1"]).env("UCX_LOG_LEVEL", "debug").env("UCX_PROTO_INFO", "y");
+    let log = String::from_utf8(command.output().unwrap().stdout).unwrap();
+    let has = |words: [&str; 2]| log.lines().any(|line| words.iter().all(|it| line.contains(it)));
+    assert!(has(["apply", "PCI_RELAXED_ORDERING=try"]) && has(["apply", "FENCE=none"]));
+    assert!(has(["ucp_get", "(multi)"]) && !has(["ucp_put", "(multi)"]), "it only reads");
 }
 
 #[test]

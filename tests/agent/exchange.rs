@@ -41,7 +41,7 @@ impl Etcd {
         command.args(["--listen-client-urls", url, "--advertise-client-urls", url]);
         command.args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url]);
         let process = Peer::start(command.arg(format!("--initial-cluster=default={peer_url}")));
-        let probe = Agent::new_configured("probe", &Setup::Tcp.config().etcd(url)).unwrap();
+        let probe = Agent::new_configured("probe", &Setup::Network.config().etcd(url)).unwrap();
         eventually("the start of etcd", || probe.invalidate_local_md(Via::Etcd).is_ok());
         process
     }
@@ -136,7 +136,7 @@ fn the_async_forms_leave_their_executor_free() {
 #[test]
 fn the_listener_binds_only_its_address() {
     let _deadline = deadline(60);
-    let agent = Setup::Tcp.agent("far");
+    let agent = Setup::Network.agent("far");
     let listener = agent.listen("127.0.0.2:0").unwrap();
     assert_eq!(listener.ip().to_string(), "127.0.0.2");
     // A listener on every interface would be in the way.
@@ -148,7 +148,7 @@ fn the_listener_binds_only_its_address() {
 fn bad_frames_are_reported_and_the_listener_goes_on() {
     use ErrorKind::*;
     let _deadline = deadline(60);
-    let far = Agent::new_configured("far", &Setup::Tcp.config().timeout(3 * MOMENT)).unwrap();
+    let far = Agent::new_configured("far", &Setup::Network.config().timeout(3 * MOMENT)).unwrap();
     let listener = far.listen("127.0.0.1:0").unwrap();
     let send = |bytes: &[u8]| {
         let mut stream = TcpStream::connect(listener).unwrap();
@@ -183,7 +183,7 @@ fn a_silent_or_absent_server_is_an_error_in_time() {
     let _deadline = deadline(60);
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = silent.local_addr().unwrap();
-    let config = Setup::Tcp.config().timeout(MOMENT);
+    let config = Setup::Network.config().timeout(MOMENT);
     let agent = Agent::new_configured("near", &config.clone().etcd(&address.to_string())).unwrap();
     let all_fail = |kind| {
         for via in [Via::Socket(address), Via::Etcd] {

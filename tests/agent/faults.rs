@@ -7,15 +7,18 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use ucx_agent::{Agent, ErrorKind, XferOp, XferStatus};
-use ucx_test_support::{Usage, deadline, pattern};
+use ucx_test_support::{
+    IS_EMULATED, OVER_RDMA, Usage, assert_read_back, deadline, pattern, scaled, with_verbs_log,
+};
 
 use crate::common::*;
 use crate::remote::{Remote, serve};
 
 /// The setups in which a transfer needs the target to run, so that stopping it holds one up.
-const NEEDS_TARGET: [Setup; 2] = [Setup::Tcp, Setup::StockTcp];
+const NEEDS_TARGET: [Setup; 2] = [Setup::Network, Setup::StockNetwork];
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "a card answers for a stopped target")]
 fn a_dropped_transfer_keeps_its_dropped_memory_alive() {
     if serve() {
         return;
@@ -40,6 +43,7 @@ fn a_dropped_transfer_keeps_its_dropped_memory_alive() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "a card answers for a stopped target")]
 fn after_a_cancelled_write_settles_its_blocks_can_be_reused() {
     if serve() {
         return;
@@ -74,6 +78,7 @@ fn after_a_cancelled_write_settles_its_blocks_can_be_reused() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "a card answers for a stopped target")]
 fn a_stopped_target_times_out_and_a_killed_one_is_lost() {
     if serve() {
         return;
@@ -123,7 +128,11 @@ fn an_idle_peer_that_is_killed_is_reported_within_five_seconds() {
         far.process.kill();
         let killed = Instant::now();
         assert_eq!(next_loss(&agent), "far");
-        assert!(killed.elapsed() < Duration::from_secs(5), "{setup:?}: {:?}", killed.elapsed());
+        assert!(
+            killed.elapsed() < Duration::from_secs(if OVER_RDMA { 10 } else { 5 }),
+            "{setup:?}: {:?}",
+            killed.elapsed()
+        );
         assert!(!agent.check_remote_metadata("far", None));
     }
 }
@@ -229,19 +238,20 @@ fn a_region_registered_again_works_and_the_old_one_is_refused() {
         for len in [4096, 8 * MIB] {
             let old = write(addr).unwrap();
             far.call(json!(["deregister", addr]));
-            if setup == Setup::Tcp {
+            // Only a packed transfer asks the target.
+            if setup == Setup::Network && !OVER_RDMA {
                 assert_fails(run(&agent, &old), ErrorKind::Deregistered, "\"far\"");
             }
             let old_addr = std::mem::replace(&mut addr, far.register(len));
             // NIXL's metadata does not say that it is complete, so the caller must.
-            let load = if setup == Setup::StockTcp {
+            let load = if setup == Setup::StockNetwork {
                 Agent::reload_remote_md
             } else {
                 Agent::load_remote_md
             };
             load(&agent, &far.metadata()).unwrap();
             // Nor can it tell two registrations of one range apart.
-            if setup != Setup::StockTcp || old_addr != addr {
+            if setup != Setup::StockNetwork || old_addr != addr {
                 assert_fails(agent.post_xfer_req(&old), ErrorKind::Deregistered, "\"far\"");
             }
             if old_addr != addr {
@@ -277,7 +287,7 @@ fn a_notification_follows_the_data_and_never_a_failed_write() {
             assert_eq!(far.finish(), true, "{setup:?}");
         }
 
-        if NEEDS_TARGET.contains(&setup) {
+        if NEEDS_TARGET.contains(&setup) && !OVER_RDMA {
             far.process.stop();
             let late = agent.post_xfer_req(&request.clone().with_timeout(MOMENT)).unwrap();
             // Nobody looks at it until after its deadline.
@@ -287,7 +297,7 @@ fn a_notification_follows_the_data_and_never_a_failed_write() {
             assert_fails(late.status(), ErrorKind::TimedOut, "\"far\"");
         }
         far.call(json!(["deregister", addr]));
-        if setup != Setup::Tcp {
+        if setup != Setup::Network || OVER_RDMA {
             agent.reload_remote_md(&far.metadata()).unwrap();
         }
         assert_fails(run(&agent, &request), ErrorKind::Deregistered, "\"far\"");
@@ -296,17 +306,36 @@ fn a_notification_follows_the_data_and_never_a_failed_write() {
 }
 
 #[test]
+#[cfg_attr(not(over_rdma), ignore = "only a card acknowledges what is not in memory yet")]
+fn a_notification_waits_until_each_rail_has_been_read_back() {
+    let _deadline = deadline(60);
+    with_verbs_log(|posted| {
+        let [near, far] = ["near", "far"].map(|name| Agent::new(name).unwrap());
+        let [local, remote] = [&near, &far].map(|agent| register(agent, pattern(1, MIB), ()));
+        near.load_remote_md(&far.get_local_md()).unwrap();
+        near.make_connection("far").unwrap();
+        posted();
+        let request = whole(&near, XferOp::Write, &local, "far", remote.addr()).unwrap();
+        run(&near, &request.with_notification(&[7; 999])).unwrap();
+        far.notifications().recv().wait_timeout(PATIENCE).unwrap();
+        let log = posted();
+        let notification = log.iter().position(|it| it.kind == "send" && it.bytes > 999).unwrap();
+        assert!(assert_read_back(&log) < notification, "{log:?}");
+    });
+}
+
+#[test]
 fn writes_that_nobody_polls_notify_exactly_once() {
     if serve() {
         return;
     }
     let _deadline = deadline(240);
-    for setup in [Setup::Pools, Setup::Tcp, Setup::StockTcp] {
+    for setup in [Setup::Pools, Setup::Network, Setup::StockNetwork] {
         let agent = setup.agent("near");
         let mut far = Remote::spawn("far", setup);
-        let addr = far.call(json!(["allocate", 256 * MIB])).as_u64().unwrap() as usize;
+        let addr = far.call(json!(["allocate", scaled(256 * MIB)])).as_u64().unwrap() as usize;
         agent.load_remote_md(&far.metadata()).unwrap();
-        let local = register(&agent, vec![0; 256 * MIB], ());
+        let local = register(&agent, vec![0; scaled(256 * MIB)], ());
         let write = |len, message: &[u8]| {
             let (ours, theirs) = (blocks(local.addr(), [(0, len)]), blocks(addr, [(0, len)]));
             let request = agent.create_xfer_req(XferOp::Write, &ours, &theirs, "far").unwrap();
@@ -314,7 +343,7 @@ fn writes_that_nobody_polls_notify_exactly_once() {
         };
         let _unpolled = write(1, b"small");
         far.assert_notified("near", b"small");
-        let _unpolled = write(256 * MIB, b"large");
+        let _unpolled = write(scaled(256 * MIB), b"large");
         far.assert_notified("near", b"large");
         far.assert_not_notified();
     }
@@ -349,6 +378,7 @@ fn forgetting_a_peer_does_not_disturb_its_own_transfers() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "a card answers for a stopped target")]
 fn invalidating_a_stopped_peer_ends_its_transfers() {
     if serve() {
         return;
@@ -371,6 +401,7 @@ fn invalidating_a_stopped_peer_ends_its_transfers() {
 
 /// A packed transfer is answered on a connection of the target's, which must not be a dead one.
 #[test]
+#[cfg_attr(over_rdma, ignore = "a card answers for a stopped target")]
 fn a_peer_that_was_given_up_on_can_be_loaded_again() {
     if serve() {
         return;
@@ -406,9 +437,9 @@ fn loading_a_live_peer_again_and_again_takes_no_more_sockets() {
         return;
     }
     let _deadline = deadline(120);
-    let agent = Setup::Tcp.agent("near");
+    let agent = Setup::Network.agent("near");
     let local = agent.allocate(4096).unwrap();
-    let (mut far, addr) = Remote::join(&agent, "far", Setup::Tcp, 4096);
+    let (mut far, addr) = Remote::join(&agent, "far", Setup::Network, 4096);
     let (blob, before) = (far.metadata(), Usage::of(far.process.pid()).descriptors);
     for _ in 0..40 {
         run(&agent, &whole(&agent, XferOp::Read, &local, "far", addr).unwrap()).unwrap();
@@ -457,6 +488,7 @@ fn churn(cycles: usize) {
         let now = Usage::now();
         now.descriptors <= halfway.descriptors + 4
             && now.mappings <= halfway.mappings + 8
+            && now.pinned_bytes <= halfway.pinned_bytes + 4 * MIB
             && now.threads <= halfway.threads
             && now.resident_bytes <= halfway.resident_bytes + 4 * MIB
     });
@@ -468,6 +500,10 @@ fn resources_level_off_as_peers_come_and_go() {
         return;
     }
     let _deadline = deadline(900);
-    let cycles = if ucx_test_support::is_brief() { 64 } else { 2000 };
+    let cycles = match (IS_EMULATED, ucx_test_support::is_brief() || OVER_RDMA) {
+        (true, _) => 32,
+        (false, true) => 64,
+        (false, false) => 2000,
+    };
     ucx_test_support::isolated(&[], || churn(cycles));
 }

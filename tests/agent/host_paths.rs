@@ -88,7 +88,7 @@ fn random_lists_match_the_model_on_any_number_of_threads() {
     for (setup, path, threads) in [
         (Setup::Heap, HEAP_PATH, 0),
         (Setup::Heap, HEAP_PATH, 5),
-        (Setup::Pools, XferPath::Direct, 3),
+        (Setup::Pools, or_rma(XferPath::Direct), 3),
     ] {
         let agent = Agent::new_configured("near", &setup.config().copy_threads(threads)).unwrap();
         let (mut far, addr) = Remote::join(&agent, "far", setup, LEN);
@@ -153,6 +153,7 @@ fn copiers_start_with_the_first_large_copy_sleep_and_end_with_the_agent() {
 
 #[test]
 #[cfg_attr(not(ucx_1_14), ignore = "UCX 1.13 uses no CMA where it detects a peer's failure")]
+#[cfg_attr(over_rdma, ignore = "it is about the paths within a host")]
 fn cma_tells_memory_that_is_gone_from_a_process_that_is() {
     if serve() {
         return;
@@ -217,6 +218,7 @@ fn assert_takes(
 
 #[test]
 #[cfg_attr(not(ucx_1_14), ignore = "UCX 1.13 uses no CMA where it detects a peer's failure")]
+#[cfg_attr(over_rdma, ignore = "it is about the paths within a host")]
 fn forbidden_system_calls_lead_to_another_path() {
     isolated(&[], || {
         let _deadline = deadline(60);
@@ -227,6 +229,7 @@ fn forbidden_system_calls_lead_to_another_path() {
 
 #[test]
 #[cfg_attr(not(ucx_1_14), ignore = "UCX 1.13 uses no CMA where it detects a peer's failure")]
+#[cfg_attr(over_rdma, ignore = "it is about the paths within a host")]
 fn a_process_that_cannot_be_watched_is_left_to_ucx() {
     isolated(&[], || {
         let _deadline = deadline(60);
@@ -236,10 +239,11 @@ fn a_process_that_cannot_be_watched_is_left_to_ucx() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about the paths within a host")]
 fn telemetry_says_why_and_a_setting_forces_ucxs_path() {
     let _deadline = deadline(60);
-    assert_takes(Setup::Tcp, false, || {}, (XferPath::Packed, Fallback::NoLocalTransport));
-    assert_takes(Setup::StockTcp, false, || {}, (XferPath::Rma, Fallback::PeerCannotPack));
+    assert_takes(Setup::Network, false, || {}, (XferPath::Packed, Fallback::NoLocalTransport));
+    assert_takes(Setup::StockNetwork, false, || {}, (XferPath::Rma, Fallback::PeerCannotPack));
     for setup in Setup::ALL {
         assert_takes(setup, true, || {}, (XferPath::Rma, Fallback::Forced));
     }
@@ -248,7 +252,7 @@ fn telemetry_says_why_and_a_setting_forces_ucxs_path() {
 #[test]
 fn a_copy_onto_its_own_source_is_refused_at_every_size() {
     let _deadline = deadline(120);
-    for setup in [Setup::Pools, Setup::Heap, Setup::Tcp] {
+    for setup in [Setup::Pools, Setup::Heap, Setup::Network] {
         let agent = setup.agent("alone");
         let memory = setup.memory(&agent, counting(33 * MIB));
         let request = |op, from: &[_], to: &[_]| {

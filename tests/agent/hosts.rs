@@ -42,6 +42,7 @@ fn initiate(test: &mut Channel) {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "its hosts are network namespaces, which have no card")]
 fn two_agents_work_across_network_namespaces() {
     let _deadline = deadline(120);
     if let Some((role, mut test)) = role() {

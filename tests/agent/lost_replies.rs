@@ -13,13 +13,14 @@ const LEN: usize = 4096;
 const SEGMENT: &str = "286720";
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "nothing is packed over RDMA")]
 fn a_packed_request_is_repeated_if_its_reply_is_lost() {
     let _deadline = deadline(60);
-    let (near, far) = (Setup::Tcp.agent("near"), Setup::Tcp.agent("far"));
+    let (near, far) = (Setup::Network.agent("near"), Setup::Network.agent("far"));
     let (local, remote) = (near.allocate(LEN).unwrap(), far.allocate(LEN).unwrap());
 
     // This worker takes the place of the one on which `far` would answer.
-    let context = Setup::Tcp.context().features(Features::empty());
+    let context = Setup::Network.context().features(Features::empty());
     let context = context.set("TCP_TX_SEG_SIZE", SEGMENT).set("TCP_RX_SEG_SIZE", SEGMENT);
     let worker = context.build().unwrap().shared_worker().unwrap();
     let (requests, address) = (worker.am_inbox(1).unwrap(), worker.address().unwrap().to_bytes());

@@ -112,7 +112,7 @@ fn bad_metadata_is_named_and_changes_nothing() {
     part[0].len -= 1;
     assert_fails(far.get_local_partial_md(&part, true), OutOfBounds, "exactly");
     for name in ["", "a NIXLCOMM: b"] {
-        assert_fails(Agent::new_configured(name, &Setup::Tcp.config()), InvalidInput, "name");
+        assert_fails(Agent::new_configured(name, &Setup::Network.config()), InvalidInput, "name");
     }
 }
 

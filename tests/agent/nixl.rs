@@ -8,10 +8,10 @@ use ucx_agent::wire::Metadata;
 use ucx_agent::{
     Agent, ErrorKind, MemType, RegDescList, RegistrationHandle, Via, XferDescList, XferOp, XferPath,
 };
-use ucx_test_support::{Peer, deadline, pattern, role};
+use ucx_test_support::{IS_EMULATED, OVER_RDMA, Peer, deadline, example, pattern, role};
 
 use crate::common::*;
-use crate::example::start_server;
+use crate::example::{assert_verifies, start_server};
 use crate::exchange::Etcd;
 use crate::fixtures::fixture;
 use crate::metadata::listed;
@@ -20,12 +20,15 @@ use crate::transfers::{apply, scattered};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// As [`HEAP_PATH`], with a peer that cannot pack blocks.
-const SAME_HOST_PATH: XferPath = if cfg!(ucx_1_14) { XferPath::Cma } else { XferPath::Rma };
+const SAME_HOST_PATH: XferPath = or_rma(if cfg!(ucx_1_14) { XferPath::Cma } else { XferPath::Rma });
 
 /// Runs `test` in a new network namespace that has only loopback, since NIXL's listener binds
-/// every interface.
+/// every interface. RDMA's devices would not be in there.
 pub fn in_namespace(transports: Option<&str>, test: impl FnOnce()) {
     let _deadline = deadline(180);
+    if OVER_RDMA {
+        return test();
+    }
     let namespace = fs::read_link("/proc/self/ns/net").unwrap().display().to_string();
     let Some((outer_namespace, mut parent)) = role() else {
         let inner = Peer::command(&namespace);
@@ -65,6 +68,13 @@ fn python_under(launcher: &[&str], variables: &[(&str, &str)]) -> Remote {
     command.arg(format!("{ROOT}/tests/agent/nixl_peer.py")).env("PYTHONPATH", wheels());
     // Without a GPU, NIXL crashes at exit if these modules are loaded.
     command.env("UCX_MODULES", "^ib,cuda").env("NIXL_LOG_LEVEL", "WARN").env_remove("UCX_DIR");
+    if OVER_RDMA {
+        // The wheel's own libibverbs comes without drivers.
+        let verbs = format!("{}/libibverbs.so.1", ucx_sys::LIB_DIR.unwrap());
+        command.env("UCX_MODULES", "^cuda").env("LD_PRELOAD", verbs);
+        // NIXL lacks the workaround `repeated_events`.
+        command.envs(IS_EMULATED.then_some(("UCX_IB_ASYNC_EVENTS", "n")));
+    }
     Remote {
         process: Peer::start(command.envs(variables.iter().copied()).stdout(std::io::stderr())),
     }
@@ -195,11 +205,13 @@ fn with_default_transports() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about TCP")]
 fn over_tcp() {
     in_namespace(Some("tcp"), both_ways_in_every_order);
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about shared memory")]
 fn without_cma() {
     in_namespace(Some("^cma"), both_ways_in_every_order);
 }
@@ -373,5 +385,21 @@ fn nixl_uses_the_example_server() {
         nixl_transfers(&mut nixl, XferOp::Read, &its, &servers, "server");
         nixl.assert_holds(addr, &counting(1007)[7..]);
         nixl.assert_notified("server", b"by nixl");
+    });
+}
+
+#[test]
+fn the_example_reads_from_nixl() {
+    in_namespace(None, || {
+        let mut nixl = python(&[]);
+        let listener = format!("127.0.0.1:{}", start(&mut nixl, true));
+        nixl.register(128 * MIB);
+        nixl.begin(json!(["echo_a_notification"]));
+        let mut command = example("kv_cache");
+        assert_verifies(
+            command.args(["read", "--name", "nixl", "--from", &listener]),
+            SAME_HOST_PATH,
+        );
+        nixl.finish();
     });
 }

@@ -21,7 +21,7 @@ import numpy as np
 from nixl_cu12 import nixl_agent, nixl_agent_config
 
 Block = tuple[int, int, int]
-PATIENCE_S = 30.0
+PATIENCE_S = 120.0 if "TEST_RDMA_GUEST" in os.environ else 30.0
 PAUSE_S = 0.0005
 NOBODY = 65534
 
@@ -46,7 +46,8 @@ class Peer:
         port = 0
         if listen:
             # NIXL listens on every interface.
-            assert os.listdir("/sys/class/net") == ["lo"], "needs a loopback-only namespace"
+            is_isolated = os.listdir("/sys/class/net") == ["lo"]
+            assert is_isolated or "TEST_RDMA_DEVICE" in os.environ, "needs a loopback-only namespace"
             with socket.create_server(("127.0.0.1", 0)) as probe:
                 port = probe.getsockname()[1]
         self.agent = None
@@ -65,6 +66,13 @@ class Peer:
         if self.agent is not None:
             for sender, messages in self.agent.get_new_notifs().items():
                 self.inbox += [(sender, message.hex()) for message in messages]
+
+    def echo_a_notification(self) -> None:
+        """Does what the example's server does, once."""
+        self.wait_until("a notification", lambda: bool(self.inbox))
+        sender, message = self.inbox.pop()
+        self.wait_until("its sender's metadata", lambda: self.agent.check_remote_metadata(sender))
+        self.agent.send_notif(sender, bytes.fromhex(message))
 
     def wait_until(self, what: str, is_done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE_S

@@ -8,7 +8,7 @@ use futures::executor::block_on;
 use serde_json::json;
 use ucx_agent::wire::{AgentExtension, EXTENSION_BACKEND, Metadata};
 use ucx_agent::{ErrorKind, MAX_NOTIFICATION_BYTES, XferOp};
-use ucx_test_support::{Usage, cpu_share, deadline, isolated, pattern};
+use ucx_test_support::{IDLE_SHARE, Usage, cpu_share, deadline, isolated, pattern};
 
 use crate::common::*;
 use crate::fixtures::fixture;
@@ -19,7 +19,7 @@ fn any_bytes_arrive_once_and_in_order() {
     let _deadline = deadline(120);
     let sizes = (0..1000).chain([8 << 10, 1, 64 << 10, 2, MIB, 3, MAX_NOTIFICATION_BYTES, 4]);
     let messages = Vec::from_iter(sizes.map(|len| pattern(len as u64, len)));
-    for setup in [Setup::Pools, Setup::Tcp, Setup::StockTcp] {
+    for setup in [Setup::Pools, Setup::Network, Setup::StockNetwork] {
         let [near, far] = ["near", "far"].map(|name| setup.agent(name));
         near.load_remote_md(&setup.metadata(&far)).unwrap();
         for message in &messages {
@@ -48,7 +48,7 @@ fn any_bytes_arrive_once_and_in_order() {
 #[test]
 fn notifications_beyond_the_queue_are_reported() {
     let _deadline = deadline(120);
-    let [near, far] = ["near", "far"].map(|name| Setup::Tcp.agent(name));
+    let [near, far] = ["near", "far"].map(|name| Setup::Network.agent(name));
     near.load_remote_md(&far.get_local_md()).unwrap();
     let message = vec![1; MAX_NOTIFICATION_BYTES];
     for _ in 0..9 {
@@ -64,11 +64,11 @@ fn notifications_beyond_the_queue_are_reported() {
 #[test]
 fn a_message_that_is_no_notification_is_reported() {
     let _deadline = deadline(60);
-    let agent = Setup::Tcp.agent("far");
+    let agent = Setup::Network.agent("far");
     let metadata = Metadata::decode(&agent.get_local_md()).unwrap();
     let extension = metadata.connection(EXTENSION_BACKEND).unwrap();
     let address = AgentExtension::decode(extension).unwrap().unwrap().stock_address;
-    let worker = Setup::Tcp.context().stock_peers(true).build().unwrap().worker().unwrap();
+    let worker = Setup::Network.context().stock_peers(true).build().unwrap().worker().unwrap();
     let endpoint = worker.connect_worker(&ucx::Address::from_bytes(address).unwrap()).unwrap();
     let whole = fixture("notif_text.bin");
     for payload in [b"hello".to_vec(), whole[..30].to_vec(), whole] {
@@ -102,12 +102,13 @@ fn several_waiting_threads_share_the_notifications() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about shared memory")]
 fn our_agents_on_one_host_notify_through_shared_memory() {
     if serve() {
         return;
     }
     let _deadline = deadline(60);
-    for (setup, expected) in [(Setup::Pools, &["posix", "sysv"][..]), (Setup::Tcp, &["tcp"])] {
+    for (setup, expected) in [(Setup::Pools, &["posix", "sysv"][..]), (Setup::Network, &["tcp"])] {
         let agent = setup.agent("near");
         let (mut far, _) = Remote::join(&agent, "far", setup, 1);
         agent.send_notification("far", b"hello").unwrap();
@@ -123,7 +124,7 @@ fn a_stopped_receiver_pushes_back_and_a_flush_delivers_the_rest() {
         return;
     }
     let _deadline = deadline(120);
-    for setup in [Setup::Pools, Setup::StockTcp] {
+    for setup in [Setup::Pools, Setup::StockNetwork] {
         let agent = setup.agent("near");
         let (mut far, _) = Remote::join(&agent, "far", setup, 1);
         agent.make_connection("far").unwrap();
@@ -150,15 +151,16 @@ fn a_stopped_receiver_pushes_back_and_a_flush_delivers_the_rest() {
 
 /// One read of each socket then gives UCX many thousands of messages, before the agent sees any.
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about TCP's sockets")]
 fn a_burst_from_many_senders_is_not_lost() {
     const EACH: usize = 6000;
     if serve() {
         return;
     }
     let _deadline = deadline(120);
-    let mut far = Remote::spawn("far", Setup::Tcp);
+    let mut far = Remote::spawn("far", Setup::Network);
     let blob = far.metadata();
-    let senders = ["a", "b", "c", "d", "e", "f", "g", "h"].map(|name| Setup::Tcp.agent(name));
+    let senders = ["a", "b", "c", "d", "e", "f", "g", "h"].map(|name| Setup::Network.agent(name));
     for sender in &senders {
         sender.load_remote_md(&blob).unwrap();
         // Large messages widen the kernel's window.
@@ -184,7 +186,7 @@ fn an_idle_agent_uses_under_one_percent_of_a_core() {
         thread::sleep(MOMENT);
         let share = cpu_share(remote.process.pid(), || thread::sleep(Duration::from_secs(1)));
         println!("{when}: {:.3}% of a core", share * 100.0);
-        assert!(share < 0.01, "{when}: {share}");
+        assert!(share < IDLE_SHARE, "{when}: {share}");
     };
     let agent = Setup::Pools.agent("near");
     let mut far = Remote::spawn("far", Setup::Heap);

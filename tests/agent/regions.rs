@@ -50,6 +50,7 @@ fn a_range_that_is_registered_twice_lasts_until_both_are_dropped() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "only shared memory gives a pool another key")]
 fn a_published_range_can_come_back_under_another_key() {
     let _deadline = deadline(60);
     let [near, far] = ["near", "far"].map(|name| Setup::Pools.agent(name));
@@ -100,7 +101,7 @@ fn read_only_memory_is_a_source_and_never_a_destination() {
             ErrorKind::InvalidInput,
             "read-only",
         );
-        if setup != Setup::StockTcp {
+        if setup != Setup::StockNetwork {
             assert_fails(
                 whole(&other, XferOp::Write, &pulled, "owner", range.addr),
                 ErrorKind::InvalidInput,

@@ -66,10 +66,10 @@ fn plain_lists_between_processes() {
                 assert_eq!(telemetry.desc_count(), pairs.len());
                 assert_eq!(telemetry.total_bytes(), pairs.iter().map(|pair| pair.2).sum::<usize>());
                 match setup {
-                    Setup::Pools => assert_eq!(telemetry.path(), XferPath::Direct),
+                    Setup::Pools => assert_eq!(telemetry.path(), or_rma(XferPath::Direct)),
                     Setup::Heap => assert_eq!(telemetry.path(), HEAP_PATH),
-                    Setup::Tcp => assert_eq!(telemetry.path(), XferPath::Packed),
-                    Setup::StockTcp => assert_eq!(telemetry.path(), XferPath::Rma),
+                    Setup::Network => assert_eq!(telemetry.path(), or_rma(XferPath::Packed)),
+                    Setup::StockNetwork => assert_eq!(telemetry.path(), XferPath::Rma),
                 }
                 apply(op, &pairs, &mut here, &mut there);
                 assert!(contents(&local) == here, "{setup:?} {op:?}");
@@ -81,6 +81,7 @@ fn plain_lists_between_processes() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about shared memory")]
 fn a_direct_transfer_that_outgrows_the_caches_copies_ragged_blocks_exactly() {
     const LEN: usize = 40 * MIB;
     let _deadline = deadline(120);
@@ -193,7 +194,7 @@ fn prepared_lists_merge_and_move_like_the_model() {
 fn a_list_of_160_000_blocks() {
     const COUNT: usize = 160_000;
     let _deadline = deadline(120);
-    for setup in [Setup::Pools, Setup::Tcp] {
+    for setup in [Setup::Pools, Setup::Network] {
         let ([agent, _far], [local, remote]) = pair(setup, COUNT * 8);
         let ours = blocks(local.addr(), (0..COUNT).map(|index| (index * 8, 8)));
         let theirs = blocks(remote.addr(), (0..COUNT).rev().map(|index| (index * 8, 8)));
@@ -225,7 +226,7 @@ fn empty_lists_blocks_and_pools_succeed_and_notify() {
 #[test]
 fn an_agent_is_its_own_peer() {
     let _deadline = deadline(60);
-    for setup in [Setup::Pools, Setup::Heap, Setup::Tcp] {
+    for setup in [Setup::Pools, Setup::Heap, Setup::Network] {
         let agent = setup.agent("alone");
         for seed in [1, 2] {
             let [from, to] = [seed, 0].map(|seed| setup.memory(&agent, pattern(seed, MIB)));

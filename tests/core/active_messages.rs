@@ -3,7 +3,9 @@ use std::thread;
 use futures::StreamExt;
 use futures::executor::block_on;
 use ucx::{AmEnvelope, ErrorKind, Local, Protocol, Shared};
-use ucx_test_support::{Setup, Side, Usage, deadline, isolated, loopback, pattern, self_connected};
+use ucx_test_support::{
+    IS_EMULATED, NETWORK, Setup, Side, Usage, deadline, isolated, loopback, pattern, self_connected,
+};
 
 use crate::{DIRTY_HEAP, LARGE, MOMENT, SIZES, SOON, assert_error, pairs};
 
@@ -93,7 +95,7 @@ fn a_reply_goes_back_through_the_sender() {
 #[test]
 fn mistakes_are_errors() {
     let _deadline = deadline(60);
-    let (worker, endpoint) = self_connected::<Local>(loopback().transports("tcp"));
+    let (worker, endpoint) = self_connected::<Local>(loopback().transports(NETWORK));
     let inbox = worker.am_inbox(9).unwrap();
     assert_error(worker.am_inbox(9), ErrorKind::InUse, &["9"]);
     assert_error(worker.am_inbox(u16::MAX), ErrorKind::InvalidInput, &["reserved"]);
@@ -122,7 +124,7 @@ fn a_message_that_has_no_inbox_is_dropped() {
 
 fn send_without_an_inbox() {
     let _deadline = deadline(60);
-    let (worker, endpoint) = self_connected::<Local>(loopback().transports("tcp"));
+    let (worker, endpoint) = self_connected::<Local>(loopback().transports(NETWORK));
     let _inbox = worker.am_inbox(9).unwrap();
     // One id below the open one never had an inbox, and one has lost it.
     drop(worker.am_inbox(4).unwrap());
@@ -138,7 +140,7 @@ fn send_without_an_inbox() {
 
 #[test]
 fn a_reader_that_never_reads_has_bounded_memory_and_is_told_what_it_lost() {
-    const COUNT: u64 = 40_000;
+    const COUNT: u64 = if IS_EMULATED { 16_000 } else { 40_000 };
     const SIZE: usize = 4000;
     pairs(
         Setup::all(),

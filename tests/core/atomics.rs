@@ -1,7 +1,7 @@
 use std::sync::atomic::Ordering;
 
 use ucx::{Atomic, ErrorKind, ErrorMode, Features, Local, Version};
-use ucx_test_support::{Link, Setup, deadline, loopback, pattern, self_connected};
+use ucx_test_support::{Link, NETWORK, Setup, deadline, loopback, pattern, self_connected};
 
 use crate::{LARGE, SOON, assert_error, pairs};
 
@@ -129,7 +129,7 @@ fn an_atomic_that_would_fail_is_refused_and_the_endpoint_survives() {
 #[test]
 #[cfg_attr(not(ucx_1_16), ignore = "UCX 1.13 never ends such an atomic")]
 fn a_killed_peer_fails_the_atomics_under_way() {
-    let over_a_socket = |setup: &Setup| (setup.transport, setup.link) == ("tcp", Link::Socket);
+    let over_a_socket = |setup: &Setup| (setup.transport, setup.link) == (NETWORK, Link::Socket);
     pairs(
         with_atomics().into_iter().filter(over_a_socket).collect(),
         |side| {

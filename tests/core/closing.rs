@@ -2,21 +2,23 @@ use std::time::{Duration, Instant};
 
 use ucx::raw::EndpointHold;
 use ucx::{ErrorKind, TagFilter};
-use ucx_test_support::{Link, Setup, Side, pattern};
+use ucx_test_support::{Link, Setup, Side, pattern, scaled};
 
 use crate::{LARGE, MOMENT, SOON, assert_error, pairs};
 
 fn post_a_burst(side: &Side) {
     let endpoint = side.endpoint();
     (0..1000).for_each(|number| drop(endpoint.tag_send(number, pattern(number, 100))));
-    drop(endpoint.tag_send(1000, pattern(1000, 64 << 20)));
+    drop(endpoint.tag_send(1000, pattern(1000, scaled(64 << 20))));
 }
 
 fn receive_the_burst(side: &Side) {
     for number in 0..=1000 {
         let message = side.worker.tag_recv_vec(TagFilter::ANY).wait_timeout(SOON).unwrap().unwrap();
         assert_eq!(message.tag, number);
-        assert!(message.buffer == pattern(number, if number == 1000 { 64 << 20 } else { 100 }));
+        assert!(
+            message.buffer == pattern(number, if number == 1000 { scaled(64 << 20) } else { 100 })
+        );
     }
 }
 
@@ -83,7 +85,7 @@ fn close_has_a_deadline_and_drop_never_blocks_when_the_peer_is_stopped() {
             assert_error(
                 endpoint.close_timeout(2 * MOMENT).wait(),
                 ErrorKind::TimedOut,
-                &["200ms"],
+                &[&format!("{:?}", 2 * MOMENT)],
             );
             assert!(start.elapsed() >= 2 * MOMENT);
 

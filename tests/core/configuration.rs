@@ -1,26 +1,28 @@
 use std::time::Duration;
 
 use ucx::{Context, ErrorKind, ErrorMode, Features, Local, MemoryType, Version};
-use ucx_test_support::{deadline, isolated, loopback, self_connected};
+use ucx_test_support::{NETWORK, deadline, isolated, loopback, self_connected};
 
 use crate::assert_error;
 
 #[test]
 fn the_intended_ucx_is_loaded() {
     let (loaded, headers) = (Version::loaded(), Version::headers());
-    assert_eq!((loaded.major(), loaded.minor()), (headers.major(), headers.minor()));
+    let ahead = u32::from(cfg!(ucx_loaded_1_23));
+    assert_eq!((loaded.major(), loaded.minor()), (headers.major(), headers.minor() + ahead));
     if let Ok(intended) = std::env::var("TEST_UCX_VERSION") {
         assert_eq!(loaded.to_string(), intended);
     }
     let home = if ucx_sys::VENDORED {
         std::env::current_exe().unwrap()
     } else {
-        ucx_sys::LIB_DIR.unwrap().into()
+        std::path::Path::new(ucx_sys::LIB_DIR.unwrap()).join("libucp.so")
     };
-    assert!(ucx::library_path().unwrap().starts_with(home.canonicalize().unwrap()));
+    assert_eq!(ucx::library_path().unwrap(), home.canonicalize().unwrap());
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about TCP's settings")]
 fn mistyped_settings_are_errors() {
     let _deadline = deadline(60);
     let build = |name, value| loopback().set(name, value).build();
@@ -42,6 +44,7 @@ fn mistyped_settings_are_errors() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about TCP's settings")]
 fn a_transports_setting_takes_effect() {
     let header_limit = |size| {
         loopback()
@@ -106,7 +109,7 @@ fn operations_need_their_feature() {
 #[test]
 fn what_this_ucx_lacks_is_unsupported() {
     assert_error(
-        loopback().transports("tcp").build().unwrap().require_memory_type(MemoryType::Cuda),
+        loopback().transports(NETWORK).build().unwrap().require_memory_type(MemoryType::Cuda),
         ErrorKind::Unsupported,
         &["cuda"],
     );
@@ -139,6 +142,7 @@ fn addresses_of_incompatible_contexts_are_refused() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about TCP's settings")]
 fn names_that_this_host_lacks_are_passed_over() {
     let _deadline = deadline(60);
     for variable in [
@@ -183,6 +187,7 @@ fn a_configuration_file_acts_as_a_variable_does() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about TCP's settings")]
 fn sizes_that_both_ends_must_share_work_or_are_named() {
     let _deadline = deadline(120);
     let patience = Duration::from_secs(20);

@@ -1,9 +1,12 @@
+use std::any::Any;
 use std::net::TcpListener;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use ucx::{Context, ErrorKind, ErrorMode, IpVersion, Shared, Version, Worker};
-use ucx_test_support::{Peer, deadline, loopback, role};
+use ucx_test_support::{
+    ANY_PORT, HOST, NETWORK, OVER_RDMA, Peer, SHM_AND_NETWORK, deadline, loopback, role,
+};
 
 use crate::{MOMENT, SOON, assert_error};
 
@@ -15,7 +18,7 @@ fn shared(builder: ucx::ContextBuilder) -> Worker<Shared> {
 fn a_listener_sees_client_ids_and_decides() {
     let _deadline = deadline(60);
     let context = loopback().build().unwrap();
-    let listener = context.shared_worker().unwrap().listen("127.0.0.1:0").unwrap();
+    let listener = context.shared_worker().unwrap().listen(ANY_PORT).unwrap();
     let address = listener.local_addr();
     assert_ne!(address.port(), 0);
 
@@ -24,7 +27,7 @@ fn a_listener_sees_client_ids_and_decides() {
         named.connect(address).wait_timeout(MOMENT).expect_err("not accepted yet").into_request();
     let request = listener.next_request().wait().unwrap();
     assert_eq!(request.client_id(), Some(42));
-    assert!(request.peer_addr().ip().is_loopback());
+    assert_eq!(request.peer_addr().ip().to_string(), HOST);
     let (server_side, client_side) = (request.accept().wait().unwrap(), connecting.wait().unwrap());
     assert_eq!(client_side.peer_addr(), Some(address));
     client_side.close().wait().unwrap();
@@ -49,7 +52,7 @@ fn a_listener_sees_client_ids_and_decides() {
 fn dropping_a_listener_rejects_waiting_clients() {
     let _deadline = deadline(60);
     let (server, client) = (shared(loopback()), shared(loopback()));
-    let listener = server.listen("127.0.0.1:0").unwrap();
+    let listener = server.listen(ANY_PORT).unwrap();
     let connecting =
         client.connect(listener.local_addr()).wait_timeout(5 * MOMENT).unwrap_err().into_request();
     drop(listener);
@@ -61,8 +64,14 @@ fn a_closed_port_refuses_and_a_silent_one_times_out() {
     let _deadline = deadline(60);
     for mode in [ErrorMode::Peer, ErrorMode::None] {
         let worker = loopback().error_mode(mode).build().unwrap().worker().unwrap();
-        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-        let address = silent.local_addr().unwrap();
+        // rdmacm has ports of its own, where only a listener that never decides is silent.
+        let (address, silent): (_, Box<dyn Any>) = if OVER_RDMA {
+            let listener = shared(loopback().error_mode(mode)).listen(ANY_PORT).unwrap();
+            (listener.local_addr(), Box::new(listener))
+        } else {
+            let listener = TcpListener::bind(ANY_PORT).unwrap();
+            (listener.local_addr().unwrap(), Box::new(listener))
+        };
         let start = Instant::now();
         assert_error(
             worker.connect_timeout(address, 2 * MOMENT).wait(),
@@ -71,7 +80,9 @@ fn a_closed_port_refuses_and_a_silent_one_times_out() {
         );
         assert!(start.elapsed() >= 2 * MOMENT);
         drop(silent);
-        assert_error(worker.connect(address).wait(), ErrorKind::Refused, &[&address.to_string()]);
+        // There UCX cannot tell a closed port from a missing route.
+        let kind = if OVER_RDMA { ErrorKind::Unreachable } else { ErrorKind::Refused };
+        assert_error(worker.connect(address).wait(), kind, &[&address.to_string(), "refused"]);
         assert_error(worker.connect("no port").wait(), ErrorKind::InvalidInput, &["HOST:PORT"]);
     }
 }
@@ -80,7 +91,7 @@ fn a_closed_port_refuses_and_a_silent_one_times_out() {
 fn a_port_can_be_reused_at_once_but_not_shared() {
     let _deadline = deadline(60);
     let (server, client) = (shared(loopback()), shared(loopback()));
-    let listener = server.listen("127.0.0.1:0").unwrap();
+    let listener = server.listen(ANY_PORT).unwrap();
     let address = listener.local_addr();
     assert_error(client.listen(address), ErrorKind::InUse, &[&address.to_string()]);
 
@@ -96,7 +107,7 @@ fn a_port_can_be_reused_at_once_but_not_shared() {
 #[test]
 fn differing_error_modes_fail_on_both_sides() {
     let _deadline = deadline(60);
-    let listener = shared(loopback()).listen("127.0.0.1:0").unwrap();
+    let listener = shared(loopback()).listen(ANY_PORT).unwrap();
     let connecting = shared(loopback().error_mode(ErrorMode::None)).connect(listener.local_addr());
     assert_error(listener.accept().wait(), ErrorKind::Unsupported, &["error mode"]);
     assert!(connecting.wait().unwrap_err().to_string().contains("error mode"));
@@ -106,7 +117,7 @@ fn differing_error_modes_fail_on_both_sides() {
 fn a_stalled_client_does_not_hold_up_the_next() {
     let _deadline = deadline(60);
     let context = loopback().build().unwrap();
-    let listener = context.shared_worker().unwrap().listen("127.0.0.1:0").unwrap();
+    let listener = context.shared_worker().unwrap().listen(ANY_PORT).unwrap();
     let stalled = context.worker().unwrap();
     let _never_driven_again =
         stalled.connect(listener.local_addr()).wait_timeout(MOMENT).unwrap_err();
@@ -117,6 +128,7 @@ fn a_stalled_client_does_not_hold_up_the_next() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about shared memory")]
 fn two_processes_with_the_defaults_use_shared_memory() {
     let _deadline = deadline(60);
     if let Some((address, mut test)) = role() {
@@ -125,21 +137,26 @@ fn two_processes_with_the_defaults_use_shared_memory() {
         test.recv_while(|| endpoint.worker().sleep(MOMENT / 10).wait());
         return;
     }
-    let listener = loopback().build().unwrap().worker().unwrap().listen("127.0.0.1:0").unwrap();
+    let listener = loopback().build().unwrap().worker().unwrap().listen(ANY_PORT).unwrap();
     let mut peer = Peer::spawn(&listener.local_addr().to_string());
     let endpoint = listener.accept().wait().unwrap();
     assert_eq!(endpoint.worker().context().error_mode(), ErrorMode::Peer);
     assert!(endpoint.transports().unwrap()[0].is_shared_memory());
-    assert_error(endpoint.require_transport("tcp"), ErrorKind::Unsupported, &["memory", "not tcp"]);
+    assert_error(
+        endpoint.require_transport(NETWORK),
+        ErrorKind::Unsupported,
+        &["memory", "not tcp"],
+    );
     peer.channel.send(b"done");
     endpoint.closed().wait();
     peer.join();
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "no card has the address ::1")]
 fn ipv6_works_in_a_context_built_for_it() {
     let _deadline = deadline(60);
-    for transports in ["tcp", "shm,tcp"] {
+    for transports in [NETWORK, SHM_AND_NETWORK] {
         let builder = || loopback().ip_version(IpVersion::V6).transports(transports);
         let exchange = || -> ucx::Result<Vec<u8>> {
             let listener = builder().build()?.shared_worker()?.listen("[::1]:0")?;
@@ -168,7 +185,7 @@ fn a_family_mismatch_is_an_error() {
     let (v4, v6) = (shared(loopback()), shared(loopback().ip_version(IpVersion::V6)));
     assert_error(v4.listen("[::1]:0"), ErrorKind::Config, &["IpVersion::V6"]);
     assert_error(v4.connect("[::1]:1").wait(), ErrorKind::Config, &["IpVersion::V6"]);
-    assert_error(v6.listen("127.0.0.1:0"), ErrorKind::Config, &["IpVersion::V4"]);
+    assert_error(v6.listen(ANY_PORT), ErrorKind::Config, &["IpVersion::V4"]);
     assert_error(v6.connect("[::ffff:127.0.0.1]:1").wait(), ErrorKind::Config, &["IpVersion::V4"]);
 }
 
@@ -176,9 +193,9 @@ fn a_family_mismatch_is_an_error() {
 #[cfg_attr(not(ucx_1_14), ignore = "Debian's UCX can assert on a late event; see docs/faults.md")]
 fn either_end_may_vanish_at_any_step_of_the_handshake() {
     let _deadline = deadline(120);
-    let context = loopback().build().unwrap();
+    let context = loopback().transports("all").build().unwrap();
     for (steps, server_stays) in (0..8).flat_map(|steps| [(steps, true), (steps, false)]) {
-        let listener = context.worker().unwrap().listen("127.0.0.1:0").unwrap();
+        let listener = context.worker().unwrap().listen(ANY_PORT).unwrap();
         let client = context.worker_builder().client_id(7).build().unwrap();
         let (mut accepting, connecting) =
             (listener.accept(), client.connect(listener.local_addr()));
@@ -207,7 +224,7 @@ fn either_end_may_vanish_at_any_step_of_the_handshake() {
 fn a_child_process_does_not_keep_a_dropped_listeners_port() {
     let _deadline = deadline(60);
     let worker = shared(loopback());
-    let listener = worker.listen("127.0.0.1:0").unwrap();
+    let listener = worker.listen(ANY_PORT).unwrap();
     let address = listener.local_addr();
     let _child = Peer::start(&mut std::process::Command::new("cat"));
     drop(listener);
@@ -215,11 +232,12 @@ fn a_child_process_does_not_keep_a_dropped_listeners_port() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it relays TCP's handshake")]
 fn a_client_that_speaks_after_its_listener_is_gone_is_rejected() {
     let _deadline = deadline(60);
     // The answer must not wait for the server's progress, since its worker may be ending too.
     let (server, client) = (loopback().build().unwrap().worker().unwrap(), shared(loopback()));
-    let listener = server.listen("127.0.0.1:0").unwrap();
+    let listener = server.listen(ANY_PORT).unwrap();
     let address = listener.local_addr();
     // A relay holds the client's request back, while UCX has accepted the socket.
     let relay = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -245,7 +263,7 @@ fn a_client_that_speaks_after_its_listener_is_gone_is_rejected() {
 #[cfg_attr(not(ucx_1_20), ignore = "older UCX can abort when a peer goes in mid-message")]
 fn connecting_back_works_after_the_peer_has_aborted_in_mid_message() {
     let _deadline = deadline(60);
-    let context = loopback().transports("tcp").set("TCP_SNDBUF", "100k").build().unwrap();
+    let context = loopback().transports(NETWORK).set("TCP_SNDBUF", "100k").build().unwrap();
     let [first, second] = [(); 2].map(|()| context.worker().unwrap());
     let drive_until = |is_done: &mut dyn FnMut() -> bool| {
         while !is_done() {
@@ -276,8 +294,9 @@ fn connecting_back_works_after_the_peer_has_aborted_in_mid_message() {
 fn either_end_can_go_at_any_step_of_a_handshake() {
     let _deadline = deadline(60);
     // In one context both sends would hold the same page, and the leaver's worker would be leaked.
-    let contexts = [(); 2].map(|()| loopback().transports("tcp").build().unwrap());
-    for seed in 0..200 {
+    let contexts = [(); 2].map(|()| loopback().transports(NETWORK).build().unwrap());
+    // Over RDMA each loss takes seconds to notice.
+    for seed in 0..if OVER_RDMA { 8 } else { 200 } {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut workers = Vec::from_iter(contexts.iter().map(|it| it.worker().unwrap()));
         let mut endpoints = Vec::new();

@@ -1,10 +1,14 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use tracing::{Event, Level, Metadata, span};
 use ucx::{ErrorMode, Local, Shared};
-use ucx_test_support::{Build, Usage, deadline, is_brief, is_under_valgrind, isolated, loopback};
+use ucx_test_support::{
+    ANY_PORT, Build, IS_EMULATED, NETWORK, OVER_RDMA, Peer, SHM_AND_NETWORK, SLOWDOWN, Usage,
+    deadline, is_brief, is_under_valgrind, isolated, loopback, quick_start, role, self_connected,
+};
 
 use crate::{MOMENT, SOON};
 
@@ -54,12 +58,12 @@ macro_rules! objects {
     ($threading:ty, $order:expr, $any:ty) => {{
         let mode = if $order % 4 == 3 { ErrorMode::None } else { ErrorMode::Peer };
         let context = loopback()
-            .transports(if $order % 11 == 0 { "shm,tcp" } else { "tcp" })
+            .transports(if $order % 11 == 0 { SHM_AND_NETWORK } else { NETWORK })
             .error_mode(mode)
             .build()
             .unwrap();
         let worker = <$threading>::worker(&context);
-        let listener = worker.listen("127.0.0.1:0").unwrap();
+        let listener = worker.listen(ANY_PORT).unwrap();
         let endpoint = worker.connect_worker(&worker.address().unwrap()).unwrap();
         let region = context.expose(4096).unwrap();
         let remote = endpoint.attach(&region.descriptor()).unwrap();
@@ -78,9 +82,9 @@ macro_rules! objects {
     }};
 }
 
-/// How far apart the orders are in a full run, in a brief one, and under valgrind.
+/// How far apart the orders are in a full run, in a brief one or over RDMA, and under valgrind.
 fn stride(strides: [usize; 3]) -> usize {
-    strides[if is_under_valgrind() { 2 } else { is_brief().into() }]
+    strides[if is_under_valgrind() { 2 } else { (is_brief() || OVER_RDMA).into() }]
 }
 
 /// Drops the objects in permutation number `order`.
@@ -127,8 +131,9 @@ fn shared_objects_drop_cleanly_on_the_progress_thread_too() {
 fn connected_sockets_drop_cleanly_from_either_end() {
     cleanly(|| {
         for order in (0..24).step_by(stride([1, 1, 5])) {
-            let context = loopback().transports(["tcp", "shm,tcp"][order % 2]).build().unwrap();
-            let listener = context.shared_worker().unwrap().listen("127.0.0.1:0").unwrap();
+            let context =
+                loopback().transports([NETWORK, SHM_AND_NETWORK][order % 2]).build().unwrap();
+            let listener = context.shared_worker().unwrap().listen(ANY_PORT).unwrap();
             let connecting = context.shared_worker().unwrap().connect(listener.local_addr());
             let (accepted, connected) =
                 (listener.accept().wait().unwrap(), connecting.wait().unwrap());
@@ -147,13 +152,34 @@ fn connected_sockets_drop_cleanly_from_either_end() {
 }
 
 #[test]
+fn a_process_can_exit_while_another_thread_drops_its_workers() {
+    let _deadline = deadline(120);
+    if let Some((delay, _)) = role() {
+        let context = loopback().transports(NETWORK).build().unwrap();
+        let workers = [(); 8].map(|()| self_connected::<Shared>(loopback().transports(NETWORK)));
+        let (dropping, has_begun) = mpsc::channel();
+        thread::spawn(move || {
+            dropping.send(()).unwrap();
+            drop((workers, context));
+        });
+        has_begun.recv().unwrap();
+        thread::sleep(Duration::from_micros(delay.parse().unwrap()));
+        std::process::exit(0);
+    }
+    for delay in (0..if IS_EMULATED { 8 } else { 30 }).map(|step| step * 100 * SLOWDOWN) {
+        let mut command = Peer::command(&delay.to_string());
+        Peer::start(quick_start(&mut command).envs([crate::DIRTY_HEAP])).join();
+    }
+}
+
+#[test]
 fn ucxs_log_reaches_tracing() {
     isolated(&[], || {
         let warnings = Warnings::default();
         tracing::subscriber::set_global_default(warnings.clone()).unwrap();
-        loopback().transports("tcp,rc").build().unwrap();
+        loopback().transports(&format!("{NETWORK},ugni")).build().unwrap();
         assert!(
-            warnings.0.lock().unwrap().iter().any(|line| line.contains("'rc' is not available"))
+            warnings.0.lock().unwrap().iter().any(|line| line.contains("'ugni' is not available"))
         );
     });
 }

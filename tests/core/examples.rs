@@ -4,9 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::thread;
 
-use ucx_test_support::{Peer, cpu_share, deadline, example, pattern};
+use ucx_test_support::{
+    DEVICE, HOST, IDLE_SHARE, NETWORK, Peer, cpu_share, deadline, example, pattern, scaled,
+};
 
 use crate::MOMENT;
+
+/// Where a server listens.
+fn any_port() -> String {
+    format!("{HOST}:0")
+}
 
 fn stdout_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
@@ -42,11 +49,15 @@ fn empty_directory(name: &str) -> PathBuf {
 }
 
 #[test]
-fn transfer_verifies_over_shared_memory_and_tcp() {
+fn transfer_verifies_over_shared_memory_and_the_network() {
     let _deadline = deadline(120);
     let version = ucx::Version::loaded().to_string();
-    for (setting, path) in [("all", "(shared memory)"), ("tcp", "tcp/lo")] {
-        let output = stdout_of(example("transfer").env("UCX_TLS", setting));
+    let (network, mib) = (format!("/{DEVICE}"), (scaled(256 << 20) >> 20).to_string());
+    for (setting, path) in [("all", "(shared memory)"), (NETWORK, &network)] {
+        let mut command = example("transfer");
+        command.env("UCX_TLS", setting).env_remove("UCX_NET_DEVICES");
+        let output = stdout_of(command.args(["--device", DEVICE, "--mib", &mib]));
+        assert!(setting == "all" || output.contains(&format!("transport: {NETWORK}")), "{output}");
         assert!(
             [&*version, path, "GB/s", "verified"].iter().all(|text| output.contains(text)),
             "{output}"
@@ -63,15 +74,16 @@ fn transfer_copies_files_of_any_size() {
     let _deadline = deadline(120);
     let directory = empty_directory("copies");
     let (source, out) = (directory.join("source"), directory.join("out"));
-    for (size, transports) in
-        [(0, "all"), (1, "tcp"), (4 << 20, "all"), ((37 << 20) + 5, "all"), ((37 << 20) + 5, "tcp")]
-    {
+    for (size, transports) in [
+        (0, "all"),
+        (1, NETWORK),
+        (4 << 20, "all"),
+        (scaled((37 << 20) + 5), "all"),
+        (scaled((37 << 20) + 5), NETWORK),
+    ] {
         fs::write(&source, pattern(1, size)).unwrap();
         let (mut listener, address, _output) = serve(
-            example("transfer")
-                .env("UCX_TLS", transports)
-                .args(["listen", "127.0.0.1:0"])
-                .arg(&out),
+            example("transfer").env("UCX_TLS", transports).args(["listen", &any_port()]).arg(&out),
         );
         stdout_of(example("transfer").args(["send", &address]).arg(&source));
         listener.join();
@@ -84,13 +96,16 @@ fn transfer_fails_in_one_line_and_leaves_no_partial_file() {
     let _deadline = deadline(120);
     let directory = empty_directory("failures");
     let run = |arguments: &[&str]| example("transfer").args(arguments).output().unwrap();
-    assert_fails_in_one_line(run(&["send", "127.0.0.1:1", "/no/such/file"]), "/no/such/file");
-    assert_fails_in_one_line(run(&["send", "127.0.0.1:1", "/dev/null"]), "refused");
+    assert_fails_in_one_line(
+        run(&["send", &format!("{HOST}:1"), "/no/such/file"]),
+        "/no/such/file",
+    );
+    assert_fails_in_one_line(run(&["send", &format!("{HOST}:1"), "/dev/null"]), "refused");
     assert_fails_in_one_line(run(&["send", "nowhere", "/dev/null"]), "HOST:PORT");
-    assert_fails_in_one_line(run(&["listen", "127.0.0.1:0", "/no/such/out"]), "/no/such/out");
+    assert_fails_in_one_line(run(&["listen", &any_port(), "/no/such/out"]), "/no/such/out");
 
     let (mut listener, address, mut output) =
-        serve(example("transfer").args(["listen", "127.0.0.1:0"]).arg(directory.join("out")));
+        serve(example("transfer").args(["listen", &any_port()]).arg(directory.join("out")));
     let mut endless = Peer::start(example("transfer").args(["send", &address, "/dev/zero"]));
     while !fs::read_dir(&directory)
         .unwrap()
@@ -109,10 +124,10 @@ fn transfer_fails_in_one_line_and_leaves_no_partial_file() {
 fn echo_copies_input_for_several_clients_and_sleeps_when_idle() {
     let _deadline = deadline(120);
     let directory = empty_directory("echo");
-    let (mut server, address, _output) = serve(example("echo").arg("127.0.0.1:0"));
+    let (mut server, address, _output) = serve(example("echo").arg(any_port()));
     thread::scope(|scope| {
         for (size, transports) in
-            [(0, "all"), (5, "tcp"), (24 << 20, "all"), ((24 << 20) + 1, "tcp")]
+            [(0, "all"), (5, NETWORK), (scaled(24 << 20), "all"), (scaled((24 << 20) + 1), NETWORK)]
         {
             let (input, address) = (directory.join(size.to_string()), &address);
             scope.spawn(move || {
@@ -133,7 +148,7 @@ fn echo_copies_input_for_several_clients_and_sleeps_when_idle() {
     });
     thread::sleep(2 * MOMENT);
     let share = cpu_share(server.pid(), || thread::sleep(10 * MOMENT));
-    assert!(share < 0.01 && !server.has_exited(), "the idle server uses {share} of a core");
+    assert!(share < IDLE_SHARE && !server.has_exited(), "the idle server uses {share} of a core");
     server.kill();
     assert_fails_in_one_line(
         example("echo").args(["--connect", &address]).output().unwrap(),
@@ -151,7 +166,7 @@ fn info_rpc_and_help_print_what_they_promise() {
             .all(|text| info.contains(text)),
         "{info}"
     );
-    assert_eq!(stdout_of(example("rpc").arg("word")), "word -> WORD\n");
+    assert_eq!(stdout_of(example("rpc").args(["word", "--address", HOST])), "word -> WORD\n");
     for name in ["transfer", "info", "echo", "rpc", "store"] {
         assert!(stdout_of(example(name).arg("--help")).contains("Usage:"));
     }
@@ -160,13 +175,16 @@ fn info_rpc_and_help_print_what_they_promise() {
 #[test]
 fn store_loses_no_update_between_clients() {
     let _deadline = deadline(120);
-    for transports in ["all", "tcp"] {
-        let arguments = ["a", "b", "a", "seventeen-letters"];
+    for transports in ["all", NETWORK] {
+        let arguments = ["a", "b", "a", "seventeen-letters", "--address", HOST];
         let output = stdout_of(example("store").env("UCX_TLS", transports).args(arguments));
         assert_eq!(output, "a: 6\nb: 3\na: 6\nseventeen-letters: 3\n");
     }
     let too_many = (0..65).map(|number| number.to_string());
-    assert_fails_in_one_line(example("store").args(too_many).output().unwrap(), "full");
+    assert_fails_in_one_line(
+        example("store").args(["--address", HOST]).args(too_many).output().unwrap(),
+        "full",
+    );
 }
 
 #[test]

@@ -7,7 +7,9 @@ use futures::task::LocalSpawnExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::LocalSet;
 use ucx::{Cancellation, ErrorKind, Local, Shared};
-use ucx_test_support::{Link, Setup, Side, cpu_share, deadline, loopback, pattern, self_connected};
+use ucx_test_support::{
+    ANY_PORT, Link, Setup, Side, cpu_share, deadline, loopback, pattern, self_connected,
+};
 
 use crate::{MOMENT, SOON, assert_error, pairs};
 
@@ -123,7 +125,7 @@ fn an_idle_process_sleeps_when_fresh_connected_and_left() {
         let context = loopback().build().unwrap();
         let (local, shared) = (context.worker().unwrap(), context.shared_worker().unwrap());
         let (listener, shared_listener) =
-            (local.listen("127.0.0.1:0").unwrap(), shared.listen("127.0.0.1:0").unwrap());
+            (local.listen(ANY_PORT).unwrap(), shared.listen(ANY_PORT).unwrap());
         test.send(
             if way == WAYS[3] { shared_listener.local_addr() } else { listener.local_addr() }
                 .to_string()
@@ -307,7 +309,7 @@ fn an_interrupted_accept_loses_no_client() {
     ucx_test_support::pairs(
         Setup::all().into_iter().filter(|setup| setup.link == Link::Socket).collect(),
         |side: &mut Side<Shared>| {
-            let listener = side.worker.listen("127.0.0.1:0").unwrap();
+            let listener = side.worker.listen(ANY_PORT).unwrap();
             let interruptions = ucx_test_support::repeats(INTERRUPTIONS);
             let (random, mut count) = (&mut fastrand::Rng::with_seed(2), 0);
             while count < interruptions {
@@ -352,7 +354,7 @@ fn pending_requests_do_not_spend_a_tokio_tasks_budget() {
 fn an_accept_inside_block_on_keeps_its_client() {
     let _deadline = ucx_test_support::deadline(60);
     let context = ucx_test_support::loopback().build().unwrap();
-    let listener = context.shared_worker().unwrap().listen("127.0.0.1:0").unwrap();
+    let listener = context.shared_worker().unwrap().listen(ANY_PORT).unwrap();
     let connecting = context.shared_worker().unwrap().connect(listener.local_addr());
     let accepted = listener.worker().block_on(async { listener.accept().wait() }).unwrap();
     connecting.wait().unwrap().tag_send(1, "kept").wait().unwrap();

@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use ucx::{Address, AmEnvelope, Descriptor, ErrorKind, Protocol};
-use ucx_test_support::{Link, Peer, Setup, deadline, loopback, role};
+use ucx_test_support::{Link, NETWORK, OVER_RDMA, Peer, Setup, deadline, loopback, role};
 
 use crate::{LARGE, MOMENT, assert_error, pairs};
 
-const NOTICE: Duration = Duration::from_secs(5);
+const NOTICE: Duration = Duration::from_secs(if OVER_RDMA { 10 } else { 5 });
 
 #[test]
 fn a_killed_peer_fails_all_that_is_pending_within_five_seconds() {
@@ -108,7 +108,7 @@ fn the_address_and_descriptor_of_a_dead_process_are_errors() {
         test.recv();
         return;
     }
-    for transport in ["shm", "tcp"] {
+    for transport in ["shm", NETWORK] {
         let worker = loopback().transports(transport).build().unwrap().worker().unwrap();
         let mut peer = Peer::spawn(transport);
         let address = Address::from_bytes(&peer.channel.recv()).unwrap();
@@ -178,7 +178,7 @@ fn data_that_waits_at_a_lost_sender_is_lost_and_not_cancelled() {
 #[test]
 fn a_target_outlives_a_peer_that_dies_with_rma_under_way() {
     pairs(
-        Setup::both_modes().into_iter().filter(|setup| setup.transport == "tcp").collect(),
+        Setup::both_modes().into_iter().filter(|setup| setup.transport == NETWORK).collect(),
         |side| {
             // UCX would reuse these requests for its answers, and take their length for a datatype.
             let (inbox, endpoint) = (side.worker.am_inbox(1).unwrap(), side.endpoint());

@@ -3,7 +3,7 @@ use std::task::{Context, Wake, Waker};
 use std::{future::Future, pin::Pin};
 
 use ucx::{Cancellation, ErrorKind, ErrorMode, Local, Slice};
-use ucx_test_support::{Setup, deadline, loopback, pattern, self_connected};
+use ucx_test_support::{NETWORK, Setup, deadline, loopback, pattern, self_connected};
 
 use crate::{LARGE, MOMENT, SOON, assert_error, pairs};
 
@@ -59,7 +59,7 @@ fn every_kind_of_buffer_sends_and_comes_back() {
 #[test]
 fn cancel_reports_what_really_happened() {
     let _deadline = deadline(60);
-    let (worker, endpoint) = self_connected::<Local>(loopback().transports("tcp"));
+    let (worker, endpoint) = self_connected::<Local>(loopback().transports(NETWORK));
     let Cancellation::Ended(Err(error)) = worker.tag_recv(1, vec![9; 4]).cancel() else {
         panic!("it was unmatched")
     };
@@ -173,7 +173,7 @@ fn a_panicking_waker_disturbs_no_other_call() {
         }
     }
     let _deadline = deadline(60);
-    let (worker, endpoint) = self_connected::<Local>(loopback().transports("tcp"));
+    let (worker, endpoint) = self_connected::<Local>(loopback().transports(NETWORK));
     let mut receive = worker.tag_recv(1, vec![0; LARGE]);
     assert!(
         Pin::new(&mut receive)

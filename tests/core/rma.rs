@@ -1,7 +1,9 @@
 use std::sync::atomic::Ordering;
 
 use ucx::{Block, ErrorKind, Local};
-use ucx_test_support::{Setup, deadline, loopback, pattern, self_connected};
+use ucx_test_support::{
+    ANY_PORT, NETWORK, Setup, deadline, loopback, pattern, scaled, self_connected,
+};
 
 use crate::{LARGE, MOMENT, SIZES, assert_error, pairs};
 
@@ -26,7 +28,7 @@ fn every_size_is_at_the_target_after_a_flush_and_reads_back() {
             }
         },
         |side| {
-            let region = side.expose(&vec![0; (64 << 20) + 3]);
+            let region = side.expose(&vec![0; scaled(64 << 20) + 3]);
             for size in SIZES {
                 side.sync();
                 assert!(region.read_vec(3, size).unwrap() == pattern(size as u64, size));
@@ -37,9 +39,10 @@ fn every_size_is_at_the_target_after_a_flush_and_reads_back() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "a card answers for a stopped target")]
 fn a_flush_over_tcp_waits_for_the_target() {
     pairs(
-        Setup::all().into_iter().filter(|setup| setup.transport == "tcp").collect(),
+        Setup::all().into_iter().filter(|setup| setup.transport == NETWORK).collect(),
         |side| {
             let remote = side.attach();
             remote.get(0, 1, vec![0]).wait().unwrap();
@@ -137,7 +140,7 @@ fn batches_scatter_and_gather_with_one_completion() {
         Setup::both_modes(),
         |side| {
             let remote = side.attach();
-            for len in [1, 4096, (64 << 20) / BLOCKS] {
+            for len in [1, 4096, scaled(64 << 20) / BLOCKS] {
                 let reversed = Vec::from_iter((0..BLOCKS).map(|index| Block {
                     local: index * len,
                     remote: (BLOCKS - 1 - index) * len,
@@ -157,7 +160,7 @@ fn batches_scatter_and_gather_with_one_completion() {
             side.sync();
         },
         |side| {
-            let _region = side.expose(&vec![0; 64 << 20]);
+            let _region = side.expose(&vec![0; scaled(64 << 20)]);
             side.sync();
         },
     );
@@ -194,7 +197,7 @@ fn a_fence_orders_a_flag_after_its_data() {
 fn a_fence_does_not_wait_for_a_pending_connection() {
     let _deadline = ucx_test_support::deadline(30);
     let worker = ucx_test_support::loopback().build().unwrap().worker().unwrap();
-    let listener = worker.listen("127.0.0.1:0").unwrap();
+    let listener = worker.listen(ANY_PORT).unwrap();
     let mut connecting = worker.connect(listener.local_addr());
     worker.fence().unwrap();
     assert!(!connecting.is_finished());
@@ -254,7 +257,7 @@ fn a_late_write_to_a_dropped_region_reaches_no_other_memory() {
 
 #[test]
 fn a_dropped_regions_pages_serve_the_next_region_zeroed() {
-    for transports in ["shm", "tcp"] {
+    for transports in ["shm", NETWORK] {
         let context = loopback().transports(transports).build().unwrap();
         let first = context.expose(1 << 20).unwrap();
         first.write(0, &pattern(1, 1 << 20)).unwrap();
@@ -273,7 +276,7 @@ fn a_dropped_regions_pages_serve_the_next_region_zeroed() {
 fn one_region_serves_two_contexts_under_their_own_descriptors() {
     let _deadline = deadline(60);
     let (first, over_shm) = self_connected::<Local>(loopback().transports("shm"));
-    let (second, over_tcp) = self_connected::<Local>(loopback().transports("tcp"));
+    let (second, over_tcp) = self_connected::<Local>(loopback().transports(NETWORK));
     let region = first.context().expose(8).unwrap();
     let twin = region.expose_in(second.context()).unwrap();
     assert_error(over_tcp.attach(&region.descriptor()), ErrorKind::InvalidInput, &["another peer"]);
@@ -310,7 +313,7 @@ fn a_strangers_descriptor_is_refused_from_the_moment_of_accepting() {
     let [server, client, stranger] =
         [(); 3].map(|()| ucx_test_support::loopback().build().unwrap());
     let (listener, client) =
-        (server.worker().unwrap().listen("127.0.0.1:0").unwrap(), client.shared_worker().unwrap());
+        (server.worker().unwrap().listen(ANY_PORT).unwrap(), client.shared_worker().unwrap());
     let region = stranger.expose(8).unwrap();
     for _ in 0..40 {
         let _connecting = client.connect(listener.local_addr());
@@ -320,6 +323,7 @@ fn a_strangers_descriptor_is_refused_from_the_moment_of_accepting() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "it is about shared memory")]
 fn a_shared_worker_serves_others_during_a_long_copy() {
     const LEN: usize = 512 << 20;
     let _deadline = deadline(120);

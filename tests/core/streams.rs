@@ -3,7 +3,7 @@ use std::io::{self, Read, Write};
 use futures::executor::block_on;
 use futures::{AsyncReadExt, AsyncWriteExt};
 use ucx::ErrorKind;
-use ucx_test_support::{Setup, pattern};
+use ucx_test_support::{ANY_PORT, NETWORK, SHM_AND_NETWORK, Setup, pattern};
 
 use crate::{MOMENT, SIZES, assert_error, pairs};
 
@@ -180,10 +180,10 @@ fn either_side_can_end_its_stream_the_moment_it_is_connected() {
         stream.endpoint().close().wait().unwrap();
     };
     for (transports, id) in
-        [("tcp", None), ("tcp", Some(7)), ("shm,tcp", None), ("shm,tcp", Some(7))]
+        [(NETWORK, None), (NETWORK, Some(7)), (SHM_AND_NETWORK, None), (SHM_AND_NETWORK, Some(7))]
     {
         let context = ucx_test_support::loopback().transports(transports).build().unwrap();
-        let listener = context.worker().unwrap().listen("127.0.0.1:0").unwrap();
+        let listener = context.worker().unwrap().listen(ANY_PORT).unwrap();
         let (address, builder) = (listener.local_addr(), context.worker_builder());
         let client = std::thread::spawn(move || {
             let worker =
@@ -198,9 +198,9 @@ fn either_side_can_end_its_stream_the_moment_it_is_connected() {
 #[test]
 fn flushed_bytes_arrive_though_the_stream_and_its_worker_are_dropped() {
     let _deadline = ucx_test_support::deadline(120);
-    for transports in ["tcp", "tcp,shm"] {
+    for transports in [NETWORK, SHM_AND_NETWORK] {
         let context = ucx_test_support::loopback().transports(transports).build().unwrap();
-        let listener = context.shared_worker().unwrap().listen("127.0.0.1:0").unwrap();
+        let listener = context.shared_worker().unwrap().listen(ANY_PORT).unwrap();
         for len in [5, 100_000].repeat(6) {
             let bytes = ucx_test_support::pattern(1, len);
             let mut reader = std::thread::scope(|scope| {

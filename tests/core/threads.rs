@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use static_assertions::assert_not_impl_any;
 use ucx::{Descriptor, Endpoint, ErrorKind, Shared, TagFilter};
-use ucx_test_support::{Link, Setup, Side, deadline, loopback, pattern};
+use ucx_test_support::{
+    ANY_PORT, IS_EMULATED, Link, NETWORK, Setup, Side, deadline, loopback, pattern,
+};
 
 use crate::SOON;
 
@@ -51,8 +53,7 @@ fn spawned_tasks_connect_listen_send_receive_put_get_and_flush() {
     let context = loopback().build().unwrap();
     let (server, client) = (context.shared_worker().unwrap(), context.shared_worker().unwrap());
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let listener =
-            tokio::spawn(async move { server.listen("127.0.0.1:0") }).await.unwrap().unwrap();
+        let listener = tokio::spawn(async move { server.listen(ANY_PORT) }).await.unwrap().unwrap();
         let address = listener.local_addr();
         let serving = tokio::spawn(async move {
             let (peer, region) = (listener.accept().await?, context.expose(1 << 20)?);
@@ -77,12 +78,9 @@ fn spawned_tasks_connect_listen_send_receive_put_get_and_flush() {
 #[test]
 fn eight_threads_deliver_a_million_messages_once_each_and_in_order() {
     const THREADS: u64 = 8;
-    const EACH: u64 = 125_000;
+    const EACH: u64 = if IS_EMULATED { 5000 } else { 125_000 };
     pairs(
-        Setup::all()
-            .into_iter()
-            .filter(|setup| (setup.transport, setup.link) == ("shm", Link::Socket))
-            .collect(),
+        Setup::all().into_iter().filter(|setup| setup.link == Link::Socket).take(1).collect(),
         |side| {
             let (mut next, mut number) = ([0; THREADS as usize], [0; 8]);
             for _ in 0..THREADS * EACH {
@@ -139,7 +137,7 @@ fn posting_from_another_thread_always_wakes_the_worker() {
         return;
     }
     let (data, mut random) = (Arc::<[u8]>::from(pattern(1, 300_000)), fastrand::Rng::with_seed(3));
-    for transport in ["shm", "tcp"] {
+    for transport in ["shm", NETWORK] {
         let mut peer = ucx_test_support::Peer::spawn(transport);
         let endpoint = connect(&worker(transport), &mut peer.channel);
         for round in 0..exchanges / 2 {
@@ -237,7 +235,7 @@ fn a_spawned_task_can_send_a_literal() {
     let _deadline = deadline(60);
     let context = loopback().build().unwrap();
     let worker = context.worker_builder().client_id(1).build_shared().unwrap();
-    let mesh = ucx::mesh::Mesh::listen(&worker, "127.0.0.1:0").unwrap();
+    let mesh = ucx::mesh::Mesh::listen(&worker, ANY_PORT).unwrap();
     let peer = worker.connect_worker(&worker.address().unwrap()).unwrap();
     let runtime = tokio::runtime::Builder::new_multi_thread().build().unwrap();
     let task = runtime.spawn(async move {

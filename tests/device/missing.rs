@@ -87,6 +87,7 @@ fn a_counter_or_list_without_the_cuda_module_or_the_device_api_is_an_error() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(ucx_loaded_1_23, ignore = "it copies the files of NVIDIA's wheel")]
 fn a_ucx_that_cannot_watch_gpu_allocations_is_refused_gpu_memory() {
     if let Some((_, mut test)) = role() {
         let gpu = Gpu::new(0).unwrap();

@@ -83,7 +83,13 @@ fn new_addresses_and_descriptors_have_each_field_in_its_place() {
     let descriptor = context.expose(100).unwrap().descriptor().to_bytes();
     assert_eq!([number(&descriptor, 0..1) & 1, number(&descriptor, 10..18)], [1, 100]);
     assert_eq!(body(&descriptor)[18..38], body(&address)[3..23], "the origin");
+}
 
+#[test]
+#[cfg_attr(ucx_loaded_1_23, ignore = "UCT needs the headers of the UCX that is loaded")]
+fn so_have_those_of_uct() {
+    let _deadline = deadline(60);
+    let minor = u64::from(Version::loaded().minor());
     let interface = uct::Worker::new().unwrap().open("tcp", "lo").unwrap();
     let region = interface.memory_domain().expose(100).unwrap();
     let (address, descriptor) = (interface.address().to_bytes(), region.descriptor().to_bytes());

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use ucx::mesh::{Event, Mesh};
-use ucx_test_support::{Usage, deadline, example, repeats, role};
+use ucx_test_support::{ANY_PORT, HOST, SLOWDOWN, Usage, deadline, example, repeats, role};
 
 use crate::*;
 
@@ -42,7 +42,9 @@ fn duel(id: u64, channel: &mut Channel) -> Tally {
             channel.recv();
         }
         if first == peer && round >= simultaneous {
-            mesh.worker().sleep(Duration::from_micros(fastrand::u64(..2000))).wait();
+            mesh.worker()
+                .sleep(Duration::from_micros(fastrand::u64(..2000 * SLOWDOWN.pow(3))))
+                .wait();
         }
         let dials = mesh.dials();
         let sends = [0, 1, 2].map(|index| mesh.send(peer, numbered(round * 3 + index, 64)));
@@ -110,7 +112,7 @@ fn a_thousand_simultaneous_dials_leave_one_connection_each() {
 fn sixteen_processes_end_with_one_connection_per_pair() {
     let _deadline = deadline(120);
     let output = ucx_test_support::quick_start(&mut example("mesh"))
-        .args(["--peers", "16"])
+        .args(["--peers", "16", "--address", HOST])
         .output()
         .unwrap();
     let (printed, complaints) = (String::from_utf8(output.stdout).unwrap(), output.stderr);
@@ -155,6 +157,7 @@ fn a_send_that_finds_no_peer_in_time_says_why_and_returns_its_buffer() {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "its silent address is a TCP socket")]
 fn a_dial_to_a_silent_address_gives_way_to_the_peers_dial_or_a_new_address() {
     let _deadline = deadline(60);
     let silent = TcpListener::bind(ANY_PORT).unwrap();
@@ -176,7 +179,7 @@ fn a_dial_to_a_silent_address_gives_way_to_the_peers_dial_or_a_new_address() {
 #[test]
 fn a_listener_that_is_no_mesh_node_is_named_as_the_cause() {
     let _deadline = deadline(60);
-    let mesh = shared_node(1, &Mesh::builder().connect_timeout(millis(500)));
+    let mesh = shared_node(1, &Mesh::builder().connect_timeout(millis(500 * SLOWDOWN)));
     let listener = worker(2).build_shared().unwrap().listen(ANY_PORT).unwrap();
     mesh.add_peer(2, listener.local_addr()).unwrap();
     let _send = mesh.send(2, "hello");

@@ -232,6 +232,7 @@ fn expect_nothing_unused(cases: [([Shape; 2], usize); 4]) {
 
 #[test]
 #[cfg_attr(not(ucx_1_16), ignore = "UCX before 1.16 cannot connect hosts that differ")]
+#[cfg_attr(over_rdma, ignore = "its hosts are network namespaces, which have no card")]
 fn hosts_with_different_numbers_of_devices_leave_nothing_unused() {
     let _deadline = deadline(120);
     if !was_node() {
@@ -241,6 +242,7 @@ fn hosts_with_different_numbers_of_devices_leave_nothing_unused() {
 
 #[test]
 #[cfg_attr(not(ucx_1_16), ignore = "UCX before 1.16 cannot connect hosts that differ")]
+#[cfg_attr(over_rdma, ignore = "its hosts are network namespaces, which have no card")]
 fn hosts_with_different_numbers_of_rails_leave_nothing_unused() {
     let _deadline = deadline(120);
     if !was_node() {
@@ -250,6 +252,7 @@ fn hosts_with_different_numbers_of_rails_leave_nothing_unused() {
 
 #[test]
 #[cfg_attr(not(ucx_1_22), ignore = "it describes the choice of lanes of UCX 1.22")]
+#[cfg_attr(over_rdma, ignore = "its hosts are network namespaces, which have no card")]
 fn hosts_that_both_have_fewer_rails_than_devices_keep_an_idle_lane() {
     let _deadline = deadline(120);
     if !was_node() {
@@ -366,6 +369,7 @@ fn keep_trying(role: &str, parent: &mut Channel) {
 }
 
 #[test]
+#[cfg_attr(over_rdma, ignore = "its hosts are network namespaces, which have no card")]
 fn traffic_resumes_each_time_a_cut_link_is_restored() {
     let _deadline = deadline(120);
     if let Some((role, mut parent)) = role() {

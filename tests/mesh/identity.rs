@@ -2,7 +2,7 @@
 
 use ucx::mesh::{Event, Mesh};
 use ucx::{AmEnvelope, ErrorKind, ErrorMode};
-use ucx_test_support::deadline;
+use ucx_test_support::{DEVICE, deadline};
 
 use crate::*;
 
@@ -17,7 +17,7 @@ fn expect_rejected(mesh: &Mesh<Shared>, kind: ErrorKind, words: &str) {
 #[test]
 fn a_node_needs_a_client_id_failure_detection_and_sane_settings() {
     let _deadline = deadline(60);
-    let context = Context::builder().net_devices("lo");
+    let context = Context::builder().net_devices(DEVICE);
     let anonymous = context.build().unwrap().worker().unwrap();
     assert_error(&Mesh::listen(&anonymous, ANY_PORT).unwrap_err(), ErrorKind::Config, "client_id(");
 

@@ -13,18 +13,17 @@ use std::time::{Duration, Instant};
 
 use ucx::mesh::{Event, Mesh, MeshBuilder};
 use ucx::{Context, Error, ErrorKind, Shared, Threading, WorkerBuilder};
-use ucx_test_support::{Channel, Peer};
+use ucx_test_support::{ANY_PORT, Channel, DEVICE, Peer, SLOWDOWN};
 
 /// How long to wait for what must happen.
-const PATIENCE: Duration = Duration::from_secs(20);
-const ANY_PORT: &str = "127.0.0.1:0";
+const PATIENCE: Duration = Duration::from_secs(20 * SLOWDOWN);
 
 fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
 fn worker(id: u64) -> WorkerBuilder {
-    Context::builder().net_devices("lo").build().unwrap().worker_builder().client_id(id)
+    Context::builder().net_devices(DEVICE).build().unwrap().worker_builder().client_id(id)
 }
 
 fn shared_node(id: u64, settings: &MeshBuilder) -> Mesh<Shared> {

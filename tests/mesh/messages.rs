@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use ucx::mesh::{Event, Mesh};
 use ucx::{Buffer, Descriptor, ErrorKind, Threading};
-use ucx_test_support::{cpu_share, deadline, isolated, pattern};
+use ucx_test_support::{
+    ANY_PORT, DEVICE, IDLE_SHARE, NETWORK, SHM_AND_NETWORK, cpu_share, deadline, isolated, pattern,
+};
 
 use crate::*;
 
@@ -30,8 +32,9 @@ async fn exchange_mixed_sizes(mesh: Mesh<impl Threading>, peer: u64) {
 #[test]
 fn mixed_sizes_keep_their_order_on_any_executor_and_transport() {
     let _deadline = deadline(60);
-    for transports in ["shm,tcp", "tcp"] {
-        let context = Context::builder().net_devices("lo").transports(transports).build().unwrap();
+    for transports in [SHM_AND_NETWORK, NETWORK] {
+        let context =
+            Context::builder().net_devices(DEVICE).transports(transports).build().unwrap();
         let node = |id| Mesh::listen(&context.worker_builder().client_id(id).build()?, ANY_PORT);
         let (one, two) = (node(1).unwrap(), node(2).unwrap());
         introduce(&one, &two);
@@ -258,7 +261,7 @@ fn idle_nodes_stay_connected_and_sleep() {
         let (one, two) = pair(&Mesh::builder().silence_timeout(millis(1000)));
         one.send(2, "hello").wait().unwrap();
         let share = cpu_share(std::process::id(), || std::thread::sleep(millis(1500)));
-        assert!(share < 0.02, "two idle nodes used {share} of a core");
+        assert!(share < 2.0 * IDLE_SHARE, "two idle nodes used {share} of a core");
         assert_eq!((one.connected_peers(), two.connected_peers()), (vec![2], vec![1]));
         one.send(2, "still there").wait().unwrap();
         assert_eq!(one.dials() + two.dials(), 1);

@@ -5,14 +5,14 @@ use std::os::unix::process::ExitStatusExt;
 
 use ucx::mesh::{Event, Mesh, Request};
 use ucx::{BufferError, ErrorKind};
-use ucx_test_support::{Peer, Usage, deadline, role};
+use ucx_test_support::{HOST, IS_EMULATED, Peer, Usage, deadline, role};
 
 use crate::*;
 
 const NODES: u64 = 8;
 /// In the middle, so that it both wins and loses simultaneous dials.
 const VICTIM: u64 = 4;
-const RESTARTS: usize = 50;
+const RESTARTS: usize = if IS_EMULATED { 20 } else { 50 };
 
 type Send = Request<Result<Vec<u8>, BufferError<Vec<u8>>>>;
 
@@ -146,7 +146,7 @@ fn one_of_eight_is_killed_fifty_times_under_traffic() {
     if let Some((role, mut parent)) = role() {
         return run_node(&role, &mut parent);
     }
-    let mut nodes = Vec::from_iter((1..=NODES).map(|id| spawn(&format!("{id} {ANY_PORT}"))));
+    let mut nodes = Vec::from_iter((1..=NODES).map(|id| spawn(&format!("{id} {HOST}:0"))));
     let addresses = Vec::from_iter(nodes.iter_mut().map(|node| recv_text(&mut node.channel)));
     nodes.iter_mut().for_each(|node| node.channel.send(addresses.join(" ").as_bytes()));
     let mut victim = nodes.remove(VICTIM as usize - 1);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use ucx::op::Closed;
 use ucx::{ConnectionRequest, Endpoint, ErrorKind, Listener, RemoteRegion, Request};
+use ucx_test_support::ANY_PORT;
 
 use crate::operation::{Due, Record};
 use crate::program::Program;
@@ -192,7 +193,7 @@ impl<M: Kind> Program<M> {
     pub fn use_listeners(&mut self, end: usize) {
         let worker = self.world.sides[end % 2].worker.clone();
         if self.casual.is_empty() {
-            return self.casual.push(Casual::Listener(worker.listen("127.0.0.1:0").unwrap()));
+            return self.casual.push(Casual::Listener(worker.listen(ANY_PORT).unwrap()));
         }
         let keep = |program: &mut Self, endpoint: ucx::Result<Endpoint<M>>| {
             program.casual.extend(endpoint.ok().map(Casual::Endpoint));

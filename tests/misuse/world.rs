@@ -7,7 +7,9 @@ use std::{env, thread};
 use fastrand::Rng;
 use ucx::op::Transfer;
 use ucx::{Address, ErrorMode, Features, Listener, Local, Region, Request, Shared, Task, Worker};
-use ucx_test_support::{Build, loopback, setting};
+use ucx_test_support::{
+    ANY_PORT, Build, NETWORK, OVER_RDMA, SHM_AND_NETWORK, SLOWDOWN, loopback, setting,
+};
 
 use crate::buffer::{LARGEST, Ledger, Tracked, contents};
 use crate::program::Program;
@@ -15,7 +17,7 @@ use crate::temper::{discard, set_reentry};
 
 /// How long anything that must happen may take.
 pub static PATIENCE: LazyLock<Duration> =
-    LazyLock::new(|| Duration::from_secs(setting("MISUSE_PATIENCE", 30)));
+    LazyLock::new(|| Duration::from_secs(setting("MISUSE_PATIENCE", 30 * SLOWDOWN)));
 
 /// What differs between local and shared workers.
 pub trait Kind: Build {
@@ -78,7 +80,7 @@ impl<M: Kind> World<M> {
 /// Runs one world's programs, and returns how many operations they posted.
 pub fn run<M: Kind>(seed: u64, programs: u64) -> u64 {
     let mut rng = Rng::with_seed(seed);
-    let transports = ["tcp", "shm,tcp"][seed as usize / 2 % 2];
+    let transports = [NETWORK, SHM_AND_NETWORK][seed as usize / 2 % 2];
     let detects_failure = seed / 4 % 4 != 3;
     let mut builder = loopback()
         .transports(transports)
@@ -91,8 +93,7 @@ pub fn run<M: Kind>(seed: u64, programs: u64) -> u64 {
     let sides = [(); 2].map(|()| {
         let (worker, region) = (M::worker(&context), context.expose(16 << 20).unwrap());
         region.write(0, contents(0, LARGEST)).unwrap();
-        let (address, listener) =
-            (worker.address().unwrap(), worker.listen("127.0.0.1:0").unwrap());
+        let (address, listener) = (worker.address().unwrap(), worker.listen(ANY_PORT).unwrap());
         Side { worker, address, listener, region, region_used: LARGEST }
     });
     drop(context);
@@ -120,9 +121,10 @@ pub fn run<M: Kind>(seed: u64, programs: u64) -> u64 {
     let mut objects = last.into_objects();
     rng.shuffle(&mut objects);
     objects.into_iter().for_each(discard);
-    // Without failure detection, a buffer that is still pending is leaked by design.
+    // Without failure detection, a buffer that is still pending is leaked by design. So is a worker
+    // whose aborted send shares pages with another operation in RDMA's registration cache.
     let start = Instant::now();
-    for id in (0..ledger.count()).filter(|_| detects_failure && !may_forget) {
+    for id in (0..ledger.count()).filter(|_| detects_failure && !may_forget && !OVER_RDMA) {
         while !ledger.is_released(id) {
             assert!(start.elapsed() < *PATIENCE, "buffer {id} has outlived its worker");
             thread::sleep(Duration::from_millis(1));

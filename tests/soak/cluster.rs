@@ -3,13 +3,14 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ucx_test_support::{Hosts, Peer};
+use ucx_test_support::{HOST, Hosts, OVER_RDMA, Peer, SLOWDOWN, quick_start};
 
 use crate::node::{LAYERS, NODES, PATIENCE, TIMEOUT, Tally};
 
 pub struct Cluster {
     nodes: Vec<Peer>,
-    hosts: Hosts,
+    /// Over RDMA all nodes share the one host that has the card.
+    hosts: Option<Hosts>,
     lives: [u64; NODES],
     /// Each node's latest report, and those of the lives that have ended.
     tallies: [Tally; NODES],
@@ -20,7 +21,7 @@ impl Cluster {
     pub fn start() -> Cluster {
         let mut cluster = Cluster {
             nodes: Vec::new(),
-            hosts: Hosts::new(1),
+            hosts: (!OVER_RDMA).then(|| Hosts::new(1)),
             lives: [0; NODES],
             tallies: Default::default(),
             past: Vec::new(),
@@ -36,8 +37,9 @@ impl Cluster {
     }
 
     fn spawn(&self, node: usize) -> Peer {
-        let hosts = [&self.hosts.a, &self.hosts.b];
-        let [a, b] = hosts.map(|host| host.address(0));
+        let hosts = self.hosts.as_ref().map(|hosts| [&hosts.a, &hosts.b]);
+        let [a, b] =
+            hosts.map_or([HOST.parse().unwrap(); 2], |all| all.map(|host| host.address(0)));
         let launcher: &[&str] = if self.is_contained(node) {
             &["unshare", "--pid", "--mount-proc", "--kill-child"]
         } else {
@@ -48,9 +50,12 @@ impl Cluster {
         command.env("RUST_UCX_SILENCE_TIMEOUT", format!("{}s", 2 * TIMEOUT.as_secs()));
         // UCX's memory hooks take most of a start. The first lives have them.
         if self.lives[node] > 0 {
-            command.env("UCX_MEM_EVENTS", "n");
+            quick_start(&mut command);
         }
-        Peer::start(hosts[node % 2].enter(&mut command))
+        if let Some(hosts) = hosts {
+            hosts[node % 2].enter(&mut command);
+        }
+        Peer::start(&mut command)
     }
 
     fn hear(&mut self, node: usize) {
@@ -112,7 +117,7 @@ impl Cluster {
     }
 
     pub fn hosts(&self) -> &Hosts {
-        &self.hosts
+        self.hosts.as_ref().expect("links are disturbed only between hosts")
     }
 
     /// Waits until each node has begun and verified an exchange with each other, in each layer.
@@ -126,7 +131,7 @@ impl Cluster {
                         let is_late = start.elapsed() > PATIENCE * 3 / 2;
                         assert!(!is_late, "{name}: nothing gets from node {node} to node {peer}");
                         (0..NODES).for_each(|node| self.assert_alive(node));
-                        thread::sleep(Duration::from_millis(20));
+                        thread::sleep(Duration::from_millis(20 * SLOWDOWN));
                     }
                 }
             }

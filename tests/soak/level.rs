@@ -1,9 +1,9 @@
 //! Whether a node's use of resources has levelled off.
 
-use ucx_test_support::Usage;
+use ucx_test_support::{IS_EMULATED, Usage};
 
 /// With fewer, warming up cannot be told from leaking.
-const FEWEST_SAMPLES: usize = 40;
+const FEWEST_SAMPLES: usize = if IS_EMULATED { 12 } else { 40 };
 
 /// Compares the medians of the second and the last quarter of the samples.
 pub fn check(node: usize, samples: &[Usage]) {
@@ -26,6 +26,7 @@ pub fn check(node: usize, samples: &[Usage]) {
         is_level("threads", 3, |usage| usage.threads),
         is_level("mappings", 40, |usage| usage.mappings),
         is_level("resident MiB", 12, |usage| usage.resident_bytes >> 20),
+        is_level("pinned MiB", 4, |usage| usage.pinned_bytes >> 20),
     ];
     assert!(!verdicts.contains(&false), "node {node} uses more and more");
 }

@@ -1,6 +1,6 @@
 //! Four nodes on two hosts exchange verified traffic through endpoints, a mesh and agents, while
 //! they are killed, stopped and restarted and the link is cut, falls silent or is firewalled.
-//! `scripts/soak` runs it for longer.
+//! `scripts/soak` runs it for longer. Over RDMA they share a host, and its link is left alone.
 //!
 //! | Variable | Default | Meaning |
 //! |---|---|---|
@@ -21,7 +21,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use ucx_test_support::{Usage, deadline, role, setting};
+use ucx_test_support::{OVER_RDMA, Usage, deadline, role, setting};
 
 use crate::cluster::Cluster;
 use crate::node::NODES;
@@ -43,7 +43,7 @@ const FIREWALLED: &str = "ipproto tcp sport 32768-60999";
 
 impl Fault {
     fn random(rng: &mut Rng) -> Fault {
-        match rng.u8(..7) {
+        match rng.u8(..if OVER_RDMA { 4 } else { 7 }) {
             0 | 1 => Fault::Kill(rng.usize(SURVIVORS..NODES)),
             2 | 3 => Fault::Stop(rng.usize(..NODES)),
             4 => Fault::Cut,
@@ -110,6 +110,7 @@ fn traffic_survives_faults() {
     // Even the shortest run has one fault of each kind.
     let mut faults =
         vec![Fault::Stop(0), Fault::Cut, Fault::Silence, Fault::Firewall, Fault::Kill(SURVIVORS)];
+    faults.retain(|fault| !OVER_RDMA || matches!(fault, Fault::Stop(_) | Fault::Kill(_)));
     while samples.is_empty() || start.elapsed().as_secs() < seconds {
         faults.iter().for_each(|fault| *counts.entry(fault.name()).or_insert(0) += 1);
         println!("{:6.1} s: {faults:?} for {outage:?}", start.elapsed().as_secs_f32());

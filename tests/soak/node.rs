@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 use std::{panic, process, thread};
 
-use ucx_test_support::Channel;
+use ucx_test_support::{Channel, SLOWDOWN};
 
 use crate::{agents, endpoints, mesh};
 
@@ -16,7 +16,7 @@ pub const NODES: usize = 4;
 pub const LAYERS: [&str; 3] = ["endpoints", "mesh", "agents"];
 
 /// What the library's timeouts are set to.
-pub const TIMEOUT: Duration = Duration::from_secs(2);
+pub const TIMEOUT: Duration = Duration::from_secs(2 * SLOWDOWN);
 /// Whatever has neither succeeded nor failed after this long hangs.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -73,13 +73,13 @@ impl Flow {
     /// Counts an exchange. The pause keeps a node to a small part of a core.
     pub fn verified(&self) {
         self.node.tally.lock().unwrap()[self.layer][self.peer].0 += 1;
-        thread::sleep(Duration::from_millis(fastrand::u64(..60)));
+        thread::sleep(Duration::from_millis(fastrand::u64(..60 * SLOWDOWN.pow(2))));
     }
 
     pub fn failed(&self, error: impl Debug, is_expected: bool) {
         assert!(is_expected, "no fault explains {error:?}");
         self.node.tally.lock().unwrap()[self.layer][self.peer].1 += 1;
-        thread::sleep(Duration::from_millis(100));
+        thread::sleep(Duration::from_millis(100 * SLOWDOWN));
     }
 }
 

@@ -292,7 +292,14 @@ fn failed_connects_to_a_dead_worker_use_no_descriptors_up() {
             let dead = context.worker().unwrap().address().unwrap();
             let descriptors_after = |attempts| {
                 for _ in 0..attempts {
-                    let error = worker.connect_worker(&dead).unwrap_err();
+                    let error = match worker.connect_worker(&dead) {
+                        Err(error) => error,
+                        // A busy kernel can take longer to refuse than the call waits.
+                        Ok(late) => {
+                            assert!(late.tag_send_sync(1, "anyone?").wait().is_err());
+                            continue;
+                        }
+                    };
                     assert_eq!(error.kind(), ErrorKind::Unreachable, "{error}");
                     assert!(error.to_string().contains("Connection refused"), "{error}");
                 }

@@ -10,6 +10,7 @@ use ucx_test_support::{deadline, example};
     any(ucx_vendored, not(ucx_1_20)),
     ignore = "needs a shared UCX newer than the distribution's"
 )]
+#[cfg_attr(ucx_loaded_1_23, ignore = "that wheel's libraries have names of their own")]
 fn an_older_ucx_is_refused_with_both_versions_and_its_path() {
     let _deadline = deadline(60);
     let system = |question| {

@@ -17,6 +17,7 @@ fn simulated(test: impl FnOnce()) {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn a_kernel_that_does_not_load_is_done_without() {
     simulated(|| {
         cuda_sim::refuse_the_copy_kernel();
@@ -29,6 +30,7 @@ fn a_kernel_that_does_not_load_is_done_without() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn a_kernel_that_fails_its_trial_never_touches_real_memory() {
     simulated(|| {
         cuda_sim::spoil_the_copy_kernel();
@@ -38,6 +40,7 @@ fn a_kernel_that_fails_its_trial_never_touches_real_memory() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn a_target_that_cannot_pack_its_gpu_memory_is_served_by_ucx() {
     simulated(|| {
         let refuse =
@@ -55,6 +58,7 @@ fn a_target_that_cannot_pack_its_gpu_memory_is_served_by_ucx() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn memory_that_cannot_be_mapped_goes_by_ucx() {
     simulated(|| {
         cuda_sim::deny_peer_access();
@@ -70,6 +74,7 @@ fn memory_that_cannot_be_mapped_goes_by_ucx() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn a_pool_that_cannot_be_pinned_is_staged_and_without_stages_goes_by_ucx() {
     simulated(|| {
         let mut staged = Rig::new(on(Staged, TO_A_POOL), 1, MIB);
@@ -84,6 +89,7 @@ fn a_pool_that_cannot_be_pinned_is_staged_and_without_stages_goes_by_ucx() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn ucx_gets_one_small_write_and_whatever_a_setting_forces() {
     simulated(|| {
         for route in [BETWEEN_GPUS, TO_A_POOL, OVER_TCP] {

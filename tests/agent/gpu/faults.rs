@@ -32,6 +32,7 @@ fn resources() -> (usize, usize) {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn neither_the_end_nor_the_notification_comes_before_the_copies() {
     cuda_sim::with_simulator(|| {
         serve_or(|| {
@@ -74,6 +75,7 @@ fn neither_the_end_nor_the_notification_comes_before_the_copies() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn a_cancel_or_a_deadline_fails_at_once_and_settles_after_the_kernel() {
     cuda_sim::with_simulator(|| {
         serve_or(|| {
@@ -99,6 +101,7 @@ fn a_cancel_or_a_deadline_fails_at_once_and_settles_after_the_kernel() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn a_killed_peers_memory_stays_mapped_until_the_kernel_ends() {
     cuda_sim::with_simulator(|| {
         serve_or(|| {
@@ -123,6 +126,7 @@ fn a_killed_peers_memory_stays_mapped_until_the_kernel_ends() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn deregistering_at_either_end_frees_nothing_under_the_kernel() {
     cuda_sim::with_simulator(|| {
         serve_or(|| {
@@ -167,6 +171,7 @@ fn deregistering_at_either_end_frees_nothing_under_the_kernel() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn a_dropped_agent_frees_its_memory_only_after_the_kernel() {
     cuda_sim::with_simulator(|| {
         serve_or(|| {
@@ -187,6 +192,7 @@ fn a_dropped_agent_frees_its_memory_only_after_the_kernel() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn a_post_does_not_wait_for_its_pools_stream_but_the_transfer_does() {
     cuda_sim::with_simulator(|| {
         serve_or(|| {

@@ -55,6 +55,7 @@ fn assert_moves_by_kernel(agent: &Agent, local: &RegistrationHandle) {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn ucx_finds_out_what_vram_is_and_host_memory_is_refused() {
     cuda_sim::with_gpu(|| {
         serve_or(|| {
@@ -78,6 +79,7 @@ fn ucx_finds_out_what_vram_is_and_host_memory_is_refused() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn virtual_memory_over_several_handles_is_copied_and_reported() {
     cuda_sim::with_simulator(|| {
         serve_or(|| {
@@ -86,7 +88,10 @@ fn virtual_memory_over_several_handles_is_copied_and_reported() {
             let _one_handle = register_vram(&agent, addr, 2 * MIB, ()).unwrap();
             assert!(agent.events().try_recv().is_none());
             let local = register_vram(&agent, addr, 6 * MIB, ()).unwrap();
-            assert_fails(next_error(&agent), ErrorKind::Unsupported, "expandable_segments");
+            // UCX 1.23 gives a card all the handles.
+            if cfg!(not(ucx_loaded_1_23)) {
+                assert_fails(next_error(&agent), ErrorKind::Unsupported, "expandable_segments");
+            }
             assert_moves_by_kernel(&agent, &local);
         })
     });
@@ -94,6 +99,7 @@ fn virtual_memory_over_several_handles_is_copied_and_reported() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 #[allow(unsafe_code)]
 fn foreign_gpu_memory_is_registered_and_pools_keep_their_keys() {
     cuda_sim::with_gpu(|| {
@@ -123,6 +129,7 @@ fn foreign_gpu_memory_is_registered_and_pools_keep_their_keys() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn views_wait_for_wireup_and_know_of_a_loss() {
     cuda_sim::with_gpu(|| {
         serve_or(|| {

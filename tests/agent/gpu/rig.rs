@@ -71,7 +71,7 @@ pub const ROUTES: [Route; 13] = [
 fn config(setup: Setup) -> AgentConfig {
     let context = match setup {
         Setup::Pools | Setup::Heap => setup.context(),
-        Setup::Tcp | Setup::StockTcp => setup.context().transports("tcp,cuda_copy"),
+        Setup::Network | Setup::StockNetwork => setup.context().transports("tcp,cuda_copy"),
     };
     setup.config().context(context).gpu(&Gpu::new(0).unwrap())
 }
@@ -141,7 +141,7 @@ impl Rig {
     ) -> Rig {
         println!("{route:?}");
         let is_tcp = matches!(route.target, Target::OverTcp | Target::AsNixlOverTcp);
-        let setup = if is_tcp { Setup::Tcp } else { Setup::Pools };
+        let setup = if is_tcp { Setup::Network } else { Setup::Pools };
         let agent = Agent::new_configured("near", &adjust(config(setup))).unwrap();
         let ours = Vec::from_iter((0..regions).map(|region| pattern(region as u64, len)));
         let local = Vec::from_iter(

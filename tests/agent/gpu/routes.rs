@@ -11,6 +11,7 @@ use crate::nixl;
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn random_lists_match_the_model_on_every_route() {
     cuda_sim::with_gpu(|| {
         serve_or(|| {
@@ -31,6 +32,7 @@ fn random_lists_match_the_model_on_every_route() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn eight_thousand_blocks_take_under_fifty_driver_calls_on_every_route() {
     const LAYERS: usize = 32;
     const BLOCK: usize = 4096;
@@ -73,6 +75,7 @@ fn eight_thousand_blocks_take_under_fifty_driver_calls_on_every_route() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn a_block_larger_than_any_buffer_is_cut_and_the_kernels_share_is_a_setting() {
     cuda_sim::with_simulator(|| {
         serve_or(|| {
@@ -97,6 +100,7 @@ fn a_block_larger_than_any_buffer_is_cut_and_the_kernels_share_is_a_setting() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs a UCX with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn an_agent_copies_within_its_own_gpu_memory_unless_that_overlaps() {
     cuda_sim::with_gpu(|| {
         serve_or(|| {
@@ -116,6 +120,7 @@ fn an_agent_copies_within_its_own_gpu_memory_unless_that_overlaps() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_22)), ignore = "needs UCX 1.22 with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn the_kernel_reaches_the_memory_of_an_unmodified_nixl() {
     cuda_sim::with_gpu(|| {
         let _deadline = ucx_test_support::deadline(120);
@@ -152,6 +157,7 @@ fn the_kernel_reaches_the_memory_of_an_unmodified_nixl() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_22)), ignore = "needs UCX 1.22 with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
 fn memory_that_takes_the_place_of_a_peers_freed_memory_is_mapped() {
     cuda_sim::with_simulator(|| {
         let _deadline = ucx_test_support::deadline(120);

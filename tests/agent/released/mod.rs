@@ -12,7 +12,7 @@ const LEN: usize = 2 * MIB;
 
 #[test]
 #[cfg_attr(
-    any(ucx_vendored, not(ucx_1_22)),
+    any(ucx_vendored, not(ucx_1_22), ucx_loaded_1_23, over_rdma),
     ignore = "the release is built on the 1.22 wheel alone"
 )]
 fn a_released_agent_and_a_new_one_work_together_both_ways() {
@@ -21,7 +21,7 @@ fn a_released_agent_and_a_new_one_work_together_both_ways() {
     for (setup, transports, path) in [
         (Setup::Pools, "all", XferPath::Direct),
         (Setup::Heap, "all", XferPath::Cma),
-        (Setup::Tcp, "tcp", XferPath::Packed),
+        (Setup::Network, "tcp", XferPath::Packed),
     ] {
         let agent = setup.agent("new");
         let ours = setup.memory(&agent, pattern(1, LEN));

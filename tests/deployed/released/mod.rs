@@ -24,7 +24,7 @@ fn start(hosts: &Hosts, host: &Host, is_released: bool) -> Peer {
 
 #[test]
 #[cfg_attr(
-    any(ucx_vendored, not(ucx_1_22)),
+    any(ucx_vendored, not(ucx_1_22), ucx_loaded_1_23),
     ignore = "the release is built on the 1.22 wheel alone"
 )]
 fn the_release_and_today_connect_both_ways_in_one_network_or_two() {

@@ -15,9 +15,10 @@ pub struct Deadline {
     _alive: mpsc::Sender<()>,
 }
 
-/// Gives the calling test `seconds` to finish.
+/// Gives the calling test `seconds` to finish, or more under emulation.
 pub fn deadline(seconds: u64) -> Deadline {
     let seconds = env::var(CAP_VARIABLE).map_or(seconds, |cap| seconds.min(cap.parse().unwrap()));
+    let seconds = seconds * crate::SLOWDOWN;
     let test = thread::current().name().unwrap_or("a test").to_owned();
     let (_alive, dropped) = mpsc::channel();
     thread::spawn(move || {

@@ -32,7 +32,7 @@ macro_rules! is_needed {
         mod is_needed {
             $(#[test]
             $(#[$attribute])*
-            #[cfg_attr(any(ucx_vendored, not(ucx_1_22)), ignore = "one build shows it, and these are slow")]
+            #[cfg_attr(any(ucx_vendored, not(ucx_1_22), ucx_loaded_1_23, over_rdma), ignore = "one build shows it, and these are slow")]
             fn $workaround() {
                 $crate::assert_fails_without(stringify!($workaround), $test);
             })*

@@ -7,11 +7,14 @@ use ucx::{
     RemoteRegion, Shared, Threading, Worker,
 };
 
-use crate::{Channel, Peer, deadline, quick_start, role};
+use crate::{
+    ANY_PORT, Channel, DEVICE, NETWORK, OVER_RDMA, Peer, SHM_AND_NETWORK, deadline, quick_start,
+    role,
+};
 
-/// A context builder that is restricted to loopback.
+/// A context builder that is restricted to the tests' [`DEVICE`].
 pub fn loopback() -> ContextBuilder {
-    Context::builder().net_devices("lo")
+    Context::builder().net_devices(DEVICE)
 }
 
 /// A worker's endpoint to itself, for tests that need no second process.
@@ -62,7 +65,8 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Every transport with every kind of connection, with the crate's defaults.
+    /// Every transport with every kind of connection, with the crate's defaults. A run over
+    /// RDMA leaves the other transports to the other runs.
     pub fn all() -> Vec<Setup> {
         let setup = |transport, link| Setup {
             transport,
@@ -70,11 +74,11 @@ impl Setup {
             error_mode: ErrorMode::Peer,
             features: Features::default(),
         };
-        let mut all = Vec::from_iter(
-            ["shm", "tcp"]
-                .into_iter()
-                .flat_map(|name| [Link::Socket, Link::Address].map(|link| setup(name, link))),
-        );
+        let both_links = |name| [Link::Socket, Link::Address].map(|link| setup(name, link));
+        if OVER_RDMA {
+            return both_links(NETWORK).into();
+        }
+        let mut all = [both_links("shm"), both_links(NETWORK)].concat();
         if ucx::Transport::available().unwrap().iter().any(|transport| transport.name() == "window")
         {
             all.push(setup("window", Link::Address));
@@ -97,9 +101,9 @@ impl Setup {
 
     /// A builder for either side's context.
     pub fn builder(&self) -> ContextBuilder {
-        // A socket connection needs TCP to set it up.
+        // A socket connection needs a network to set it up.
         let transports = if (self.transport, self.link) == ("shm", Link::Socket) {
-            "shm,tcp"
+            SHM_AND_NETWORK
         } else {
             self.transport
         };
@@ -134,7 +138,7 @@ impl<M: Build> Side<M> {
                 worker.connect_worker(&Address::from_bytes(&side.hear()).unwrap())
             }
             (Link::Socket, Other::Peer(_)) => {
-                let listener = worker.listen("127.0.0.1:0").unwrap();
+                let listener = worker.listen(ANY_PORT).unwrap();
                 side.tell(listener.local_addr().to_string().as_bytes());
                 listener.accept().wait()
             }

@@ -17,6 +17,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::{env, thread};
 
+use crate::{DEVICE, OVER_RDMA};
+
 const ROLE: &str = "TEST_PEER_ROLE";
 
 /// A side channel between a test and its peer that does not involve UCX.
@@ -93,7 +95,7 @@ impl Peer {
         command
             .args([&test, "--exact", "--nocapture", "--include-ignored"])
             .env(ROLE, role)
-            .env("UCX_NET_DEVICES", "lo")
+            .env("UCX_NET_DEVICES", DEVICE)
             .stdout(Stdio::null());
         command
     }
@@ -200,9 +202,11 @@ pub fn isolated(variables: &[(&str, &str)], test: impl FnOnce()) {
     }
 }
 
-/// Spares a process the time that UCX 1.22 takes to hook libc. Older releases need their hooks.
+/// Spares a process the time that UCX 1.22 takes to hook libc. Older releases need their hooks,
+/// and so does the registration cache over RDMA.
 pub fn quick_start(command: &mut Command) -> &mut Command {
-    if ucx::Version::loaded().minor() >= 22 { command.env("UCX_MEM_EVENTS", "n") } else { command }
+    let needs_hooks = OVER_RDMA || ucx::Version::loaded().minor() < 22;
+    if needs_hooks { command } else { command.env("UCX_MEM_EVENTS", "n") }
 }
 
 /// Keeps this process's `UCX_*` variables from `command`, and restricts it to loopback.
@@ -212,7 +216,7 @@ pub fn without_ucx_settings(command: &mut Command) -> &mut Command {
             command.env_remove(name);
         }
     }
-    command.env("UCX_NET_DEVICES", "lo")
+    command.env("UCX_NET_DEVICES", DEVICE)
 }
 
 /// A command that runs an example, restricted to loopback.
@@ -220,6 +224,6 @@ pub fn example(name: &str) -> Command {
     let path = env::current_exe().unwrap().parent().unwrap().with_file_name("examples").join(name);
     assert!(path.exists(), "{} is missing: run `cargo build --examples`", path.display());
     let mut command = Command::new(path);
-    command.env("UCX_NET_DEVICES", "lo");
+    command.env("UCX_NET_DEVICES", DEVICE);
     command
 }

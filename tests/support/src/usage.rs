@@ -12,6 +12,8 @@ pub struct Usage {
     pub mappings: usize,
     /// Resident memory.
     pub resident_bytes: usize,
+    /// Memory that RDMA cards have pinned.
+    pub pinned_bytes: usize,
     /// Threads.
     pub threads: usize,
 }
@@ -27,11 +29,15 @@ impl Usage {
         let entries = |name| fs::read_dir(format!("/proc/{pid}/{name}")).unwrap().count();
         let text = |name| fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap();
         let status = text("status");
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        let bytes = |name| {
+            let value = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+            value.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+        };
         Usage {
             descriptors: entries("fd"),
             mappings: text("maps").lines().count(),
-            resident_bytes: resident.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10,
+            resident_bytes: bytes("VmRSS:"),
+            pinned_bytes: bytes("VmPin:"),
             threads: entries("task"),
         }
     }
