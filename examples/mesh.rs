@@ -6,7 +6,7 @@ mod common;
 
 use std::error::Error;
 use std::io::{self, BufRead, BufReader, Lines, Write};
-use std::process::{Child, ChildStdout, Command, ExitCode, Stdio};
+use std::process::{Child, ChildStdout, ExitCode, Stdio};
 use std::time::Duration;
 
 use clap::{Parser, value_parser};
@@ -107,8 +107,7 @@ struct Process {
 
 impl Process {
     fn start(id: u64) -> Result<Process> {
-        let mut child = Command::new(std::env::current_exe()?)
-            .args(common::own_arguments())
+        let mut child = common::peer_command()?
             .arg(format!("--node={id}"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

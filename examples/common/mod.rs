@@ -2,9 +2,9 @@
 
 #![allow(dead_code, reason = "each example uses a part")]
 
-use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
+use std::{env, io};
 
 use clap::Args;
 use ucx::{Context, ContextBuilder, IpVersion};
@@ -72,9 +72,16 @@ pub fn resolve(address: &str) -> Result<SocketAddr> {
     Ok(found.min_by_key(SocketAddr::is_ipv6).ok_or("the host has no address")?)
 }
 
-/// This process's arguments, to pass on to a peer.
-pub fn own_arguments() -> impl Iterator<Item = OsString> {
-    std::env::args_os().skip(1)
+/// A command that starts this program again as a peer, with this process's arguments.
+pub fn peer_command() -> io::Result<Command> {
+    let mut command = Command::new(env::current_exe()?);
+    command.args(env::args_os().skip(1));
+    // UCX logs to standard output, which a peer uses to answer its parent.
+    let is_set = |name| env::var_os(name).is_some();
+    if (is_set("UCX_LOG_LEVEL") || is_set("UCX_PROTO_INFO")) && !is_set("UCX_LOG_FILE") {
+        command.env("UCX_LOG_FILE", "stderr");
+    }
+    Ok(command)
 }
 
 /// Reports a failure in one line.

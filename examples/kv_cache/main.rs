@@ -5,11 +5,11 @@ mod common;
 mod memory;
 
 use std::collections::VecDeque;
+use std::error;
 use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::process::{Child, ExitCode, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, error};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use futures::executor::block_on_stream;
@@ -21,7 +21,7 @@ use ucx_agent::{
 };
 use ucx_device::Gpu;
 
-use self::common::{Devices, own_arguments, resolve};
+use self::common::{Devices, peer_command, resolve};
 use self::memory::Memory;
 
 type Result<T> = std::result::Result<T, Box<dyn error::Error>>;
@@ -166,8 +166,7 @@ struct Prefill(Child);
 
 impl Prefill {
     fn start() -> Result<(Prefill, SocketAddr)> {
-        let mut command = Command::new(env::current_exe()?);
-        command.args(own_arguments());
+        let mut command = peer_command()?;
         command.args(["serve", "--name", "prefill", "--listen", "127.0.0.1:0", "--bytes"]);
         let mut prefill =
             Prefill(command.arg(CACHE_BYTES.to_string()).stdout(Stdio::piped()).spawn()?);

@@ -1,12 +1,12 @@
 //! Writes into the memory of a peer process, with put and flush.
 
 use std::io::{self, Read, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use ucx::{Address, Descriptor, Endpoint, Version, Worker};
 
-use crate::common::{Devices, Result, own_arguments};
+use crate::common::{Devices, Result, peer_command};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -17,8 +17,7 @@ const VERDICT: u64 = 3;
 
 pub fn initiator(devices: &Devices, size: usize) -> Result {
     let worker = devices.builder_within_host().build()?.worker()?;
-    let mut command = Command::new(std::env::current_exe()?);
-    command.args(own_arguments());
+    let mut command = peer_command()?;
     let mut child = command.arg("target").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
     let result = invite(&worker, &mut child).and_then(|peer| write_and_check(peer, size));
     if result.is_err() {

@@ -55,6 +55,14 @@ fn it_verifies_its_blocks_on_a_gpu() {
 }
 
 #[test]
+fn it_runs_with_ucxs_log_turned_on() {
+    let _deadline = deadline(120);
+    let mut command = example("kv_cache");
+    let output = command.args(["--rounds", "1"]).env("UCX_LOG_LEVEL", "info").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
 #[cfg_attr(not(over_rdma), ignore = "only a UCX with a card applies these settings")]
 fn over_rdma_it_has_nixls_settings_and_batches_for_throughput() {
     let _deadline = deadline(120);
@@ -63,7 +71,8 @@ fn over_rdma_it_has_nixls_settings_and_batches_for_throughput() {
     let log = String::from_utf8(command.output().unwrap().stdout).unwrap();
     let has = |words: [&str; 2]| log.lines().any(|line| words.iter().all(|it| line.contains(it)));
     assert!(has(["apply", "PCI_RELAXED_ORDERING=try"]) && has(["apply", "FENCE=none"]));
-    assert!(has(["ucp_get", "(multi)"]) && !has(["ucp_put", "(multi)"]), "it only reads");
+    // UCX prints a table of protocols for each kind of get that is used, and for no other.
+    assert!(has(["ucp_get", "(multi)"]) && !has(["ucp_get", "(fast-completion)"]));
 }
 
 #[test]
