@@ -319,8 +319,8 @@ fn a_notification_waits_until_each_rail_has_been_read_back() {
         run(&near, &request.with_notification(&[7; 999])).unwrap();
         far.notifications().recv().wait_timeout(PATIENCE).unwrap();
         let log = posted();
-        let notification = log.iter().position(|it| it.kind == "send" && it.bytes > 999).unwrap();
-        assert!(assert_read_back(&log) < notification, "{log:?}");
+        let notification = log.iter().position(|it| it.kind == "send" && it.bytes > 999);
+        assert!(Some(assert_read_back(&log)) < notification, "{log:?}");
     });
 }
 

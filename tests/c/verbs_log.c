@@ -15,8 +15,11 @@ static int post(struct ibv_qp *pair, struct ibv_send_wr *first, struct ibv_send_
         const char *kind = it->opcode == IBV_WR_RDMA_WRITE  ? "write"
                            : it->opcode == IBV_WR_RDMA_READ ? "read"
                                                             : "send";
-        unsigned bytes = it->num_sge ? it->sg_list[0].length : 0;
+        unsigned bytes = 0;
 
+        for (int part = 0; part < it->num_sge; part++) {
+            bytes += it->sg_list[part].length;
+        }
         dprintf(log_file, "%s %s %u\n", pair->context->device->name, kind, bytes);
     }
     return original_post(pair, first, refused);

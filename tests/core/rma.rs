@@ -28,7 +28,7 @@ fn every_size_is_at_the_target_after_a_flush_and_reads_back() {
             }
         },
         |side| {
-            let region = side.expose(&vec![0; scaled(64 << 20) + 3]);
+            let region = side.expose(&vec![0; SIZES.into_iter().max().unwrap() + 3]);
             for size in SIZES {
                 side.sync();
                 assert!(region.read_vec(3, size).unwrap() == pattern(size as u64, size));
