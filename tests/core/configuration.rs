@@ -13,12 +13,13 @@ fn the_intended_ucx_is_loaded() {
     if let Ok(intended) = std::env::var("TEST_UCX_VERSION") {
         assert_eq!(loaded.to_string(), intended);
     }
-    let home = if ucx_sys::VENDORED {
+    let linked = if ucx_sys::VENDORED {
         std::env::current_exe().unwrap()
     } else {
         std::path::Path::new(ucx_sys::LIB_DIR.unwrap()).join("libucp.so")
     };
-    assert_eq!(ucx::library_path().unwrap(), home.canonicalize().unwrap());
+    // A wheel has a copy of the library under each of its names.
+    assert_eq!(ucx::library_path().unwrap().parent(), linked.canonicalize().unwrap().parent());
 }
 
 #[test]
