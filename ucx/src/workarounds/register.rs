@@ -155,8 +155,8 @@ register! {
     STALE_EVENTS = "stale_events", Redirection, from 13, in "ucs_async_dispatch_handlers":
         "Can hand a closed socket's event to a new one with its number, and then crash in the \
             handshake"
-        => "`epoll_wait`, `socket` and `accept` give new sockets other numbers. On 1.13 that \
-            closes the gap only in part";
+        => "`epoll_wait`, `socket` and `accept` give new sockets other numbers. UCX 1.13 \
+            also queues such events, so there they avoid the last 64 numbers that had one";
 
     KEEPALIVE_DESCRIPTOR = "keepalive_descriptor", Redirection, from 13, in "ucs_sys_get_proc_create_time":
         "Takes a shared-memory peer for dead if no descriptor is free"

@@ -5,19 +5,52 @@
 //! broken. A server then skips a step of its handshake, and calls through an unset pointer.
 //!
 //! So this notes which numbers that thread has events for, and gives UCX's new sockets others.
-//! UCX 1.13 also queues events past their socket's end, which this cannot see.
+//!
+//! If a worker is busy, its events wait in a queue, and UCX 1.13 leaves them there past their socket's
+//! end. Nothing shows when they leave it, so the latest numbers that had such an event are avoided too.
 
+use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::slice;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{ORIGINAL, is_ucxs_thread};
+use crate::process::library::older_than;
 use crate::workarounds::register::STALE_EVENTS;
 
-/// The numbers in the events that UCX's thread is dispatching.
-static TAKEN: Mutex<Vec<c_int>> = Mutex::new(Vec::new());
+/// More than the handshakes that one call of progress is likely to hold up.
+const MOST_QUEUED: usize = 64;
 
-fn taken() -> MutexGuard<'static, Vec<c_int>> {
+/// The descriptor numbers that may still have an event on its way.
+struct Taken {
+    /// Those in the events that UCX's thread is dispatching.
+    dispatching: Vec<c_int>,
+    /// On an old UCX, those that were last reported writable or broken, oldest first.
+    perhaps_queued: VecDeque<c_int>,
+}
+
+impl Taken {
+    fn note(&mut self, event: &libc::epoll_event) {
+        let number = event.u64 as c_int;
+        self.dispatching.push(number);
+        // A socket that wrongly hears that it is readable only finds nothing to read.
+        if event.events != libc::EPOLLIN as u32 && older_than(20) {
+            self.perhaps_queued.retain(|&earlier| earlier != number);
+            if self.perhaps_queued.len() == MOST_QUEUED {
+                self.perhaps_queued.pop_front();
+            }
+            self.perhaps_queued.push_back(number);
+        }
+    }
+
+    fn contains(&self, number: c_int) -> bool {
+        self.dispatching.contains(&number) || self.perhaps_queued.contains(&number)
+    }
+}
+
+fn taken() -> MutexGuard<'static, Taken> {
+    static TAKEN: Mutex<Taken> =
+        Mutex::new(Taken { dispatching: Vec::new(), perhaps_queued: VecDeque::new() });
     TAKEN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -32,7 +65,7 @@ pub(super) unsafe extern "C" fn epoll_wait(
     if !is_ucxs_thread() || !STALE_EVENTS.is_on() {
         return wait(timeout);
     }
-    taken().clear();
+    taken().dispatching.clear();
     // Taking events and noting them must be one step, so the sleep comes first and takes none.
     let mut readable = libc::pollfd { fd: epoll, events: libc::POLLIN, revents: 0 };
     // SAFETY: the call writes only to that one entry.
@@ -43,7 +76,7 @@ pub(super) unsafe extern "C" fn epoll_wait(
     let count = wait(0);
     // SAFETY: the kernel has written that many events.
     let events = unsafe { slice::from_raw_parts(events, count.max(0) as usize) };
-    taken.extend(events.iter().map(|event| event.u64 as c_int));
+    events.iter().for_each(|event| taken.note(event));
     count
 }
 
@@ -54,7 +87,7 @@ pub(super) unsafe extern "C" fn epoll_wait(
 /// The caller must own `fd`, and use only the result from now on.
 pub(super) unsafe fn renumber(mut fd: c_int) -> c_int {
     let taken = taken();
-    while taken.contains(&fd) {
+    while taken.contains(fd) {
         // SAFETY: the descriptor is the caller's, who gets its duplicate instead.
         unsafe {
             let is_kept_on_exec = libc::fcntl(fd, libc::F_GETFD) & libc::FD_CLOEXEC == 0;
@@ -96,7 +129,8 @@ mod tests {
                 assert_ne!(moved, number);
 
                 assert_eq!(epoll_wait(epoll.as_raw_fd(), &mut event, 1, 0), 0);
-                assert!(taken().is_empty(), "the next wait ends the dispatch");
+                assert!(taken().dispatching.is_empty(), "the next wait ends the dispatch");
+                assert_eq!(taken().contains(number), older_than(20), "an old UCX may queue it");
                 UnixStream::from_raw_fd(moved)
             };
             moved.write_all(b"same").unwrap();
