@@ -100,8 +100,8 @@ use_ucx() {
         TEST_UCX_VERSION=$(pkg-config --modversion ucx) || return
         ;;
     rdma)
-        need_conda ucx-conda ucx=1.22.0 || return
-        export UCX_DIR=$TOOLS/ucx-conda
+        need_conda ucx-rdma ucx=1.22.0 cuda-cudart cuda-version=12 || return
+        export UCX_DIR=$TOOLS/ucx-rdma
         TEST_UCX_VERSION=1.22.0
         ;;
     1.23.0)
