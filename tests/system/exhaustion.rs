@@ -290,7 +290,8 @@ fn failed_connects_to_a_dead_worker_use_no_descriptors_up() {
             let context = loopback().transports("tcp").error_mode(mode).build().unwrap();
             let worker = context.worker().unwrap();
             let dead = context.worker().unwrap().address().unwrap();
-            let descriptors_after = |attempts| {
+            let mut refused_at_once = 0;
+            let mut descriptors_after = |attempts| {
                 for _ in 0..attempts {
                     let error = match worker.connect_worker(&dead) {
                         Err(error) => error,
@@ -302,11 +303,13 @@ fn failed_connects_to_a_dead_worker_use_no_descriptors_up() {
                     };
                     assert_eq!(error.kind(), ErrorKind::Unreachable, "{error}");
                     assert!(error.to_string().contains("Connection refused"), "{error}");
+                    refused_at_once += 1;
                 }
                 worker.sleep(Duration::from_millis(50)).wait();
                 Usage::now().descriptors
             };
             assert_eq!(descriptors_after(1), descriptors_after(50), "{mode:?}");
+            assert!(refused_at_once > 25, "{mode:?}: only {refused_at_once} were refused at once");
         }
     });
 }
