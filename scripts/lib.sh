@@ -16,25 +16,25 @@ need_packages() {
         "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# install_once NAME WANTED COMMAND...: has the command fill $TOOLS/NAME, unless that holds WANTED already.
+install_once() {
+    local dir=$TOOLS/$1 wanted=$2
+    shift 2
+    [[ $(cat "$dir/.installed" 2>/dev/null) == "$wanted" ]] && return 0
+    echo "installing $wanted" >&2
+    rm -rf "$dir"
+    "$@" >&2 && echo "$wanted" >"$dir/.installed"
+}
+
 # need_wheels NAME PIP_ARGUMENT...: unpacks wheels into $TOOLS/NAME, once.
 need_wheels() {
-    local dir=$TOOLS/$1
-    shift
-    [[ $(cat "$dir/.installed" 2>/dev/null) == "$*" ]] && return 0
-    echo "installing $*" >&2
-    rm -rf "$dir"
-    python3 -m pip install --quiet --root-user-action=ignore --target "$dir" "$@" >&2 &&
-        echo "$*" >"$dir/.installed"
+    install_once "$1" "${*:2}" \
+        python3 -m pip install --quiet --root-user-action=ignore --target "$TOOLS/$1" "${@:2}"
 }
 
 # need_conda NAME MICROMAMBA_ARGUMENT...: installs packages from conda-forge into $TOOLS/NAME, once.
 need_conda() {
-    local dir=$TOOLS/$1
-    shift
-    [[ $(cat "$dir/.installed" 2>/dev/null) == "$*" ]] && return 0
-    echo "installing $* with micromamba" >&2
-    rm -rf "$dir"
-    micromamba create -q -y -p "$dir" -c conda-forge "$@" >&2 && echo "$*" >"$dir/.installed"
+    install_once "$1" "${*:2}" micromamba create -q -y -p "$TOOLS/$1" -c conda-forge "${@:2}"
 }
 
 # need_nixl: installs NIXL's Python package, with the CUDA runtime that it needs for GPUs, and sets TEST_NIXL_DIR.
