@@ -4,12 +4,14 @@ mod aborts;
 mod allocations;
 mod c_peer;
 mod exhaustion;
+mod exit;
 mod fork;
 mod half_written;
 mod loading;
 mod signals;
 
 ucx_test_support::is_needed! {
+    tables_at_exit: "exit::a_process_can_exit_while_its_workers_are_busy",
     failed_connects: "exhaustion::failed_connects_to_a_dead_worker_use_no_descriptors_up",
     failed_accepts: "exhaustion::with_no_descriptor_free_keepalives_go_on_and_a_caller_waits",
     keepalive_descriptor: "exhaustion::with_no_descriptor_free_keepalives_go_on_and_a_caller_waits",

@@ -29,6 +29,11 @@ impl Drop for Live {
     }
 }
 
+/// Whether any context, or any memory domain or worker of `uct`, exists.
+pub(crate) fn is_any_live() -> bool {
+    LIVE.load(Relaxed) > 0
+}
+
 /// Whether this process was forked from one with live UCX state. If so, every object is inherited,
 /// because [`watch`] lets it make no new ones.
 #[inline]

@@ -195,6 +195,11 @@ register! {
         "Crashes on Soft-RoCE, which says more than once that a queue pair has finished"
         => "`ibv_get_async_event` passes only the first on";
 
+    TABLES_AT_EXIT = "tables_at_exit", Redirection, from 13, in "ucs_async_global_cleanup":
+        "Frees its global tables in `exit`, while its own thread and live workers still use them"
+        => "If a context is alive then, `free` does nothing on the exiting thread. With a vendored \
+            UCX that holds for the program's last destructors too";
+
     ATOMIC_ABORT = "atomic_abort", PrivateState, from 16, in "ucp_proto_abort_fatal_not_implemented":
         "Aborts if a peer is lost, or the worker dropped, while an atomic is queued"
         => "Gives the atomics the abort functions of the emulated put and get";

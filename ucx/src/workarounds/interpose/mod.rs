@@ -6,6 +6,7 @@
 
 pub(crate) mod broken_sockets;
 mod device_order;
+mod exit_tables;
 mod imports;
 mod inheritance;
 mod missing_lanes;
@@ -122,6 +123,7 @@ unsafe fn original<F>(scope: *mut c_void, name: &CStr, linked: *const ()) -> F {
 pub(super) fn install() {
     LazyLock::force(&ORIGINAL);
     missing_lanes::install();
+    exit_tables::install();
     let mut users = super::all().iter().filter(|it| it.remedy() == Remedy::Redirection);
     if !users.any(|workaround| workaround.is_on()) && !shm_fifo::are_wanted() {
         return;
