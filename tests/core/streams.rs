@@ -1,9 +1,9 @@
 use std::io::{self, Read, Write};
 
 use futures::executor::block_on;
-use futures::{AsyncReadExt, AsyncWriteExt};
+use futures::{AsyncReadExt, AsyncWriteExt, FutureExt};
 use ucx::ErrorKind;
-use ucx_test_support::{ANY_PORT, NETWORK, SHM_AND_NETWORK, Setup, pattern};
+use ucx_test_support::{ANY_PORT, NETWORK, SHM_AND_NETWORK, Setup, deadline, loopback, pattern};
 
 use crate::{MOMENT, SIZES, assert_error, pairs};
 
@@ -41,6 +41,43 @@ fn every_size_is_echoed_and_finishing_reads_as_end_of_file() {
             stream.finish().unwrap();
         },
     );
+}
+
+/// The server pauses after each number of steps in turn. One of these is after UCX's handshake and
+/// before its hello, so that the client does not know yet whether it understands an end of file.
+#[test]
+#[cfg_attr(over_rdma, ignore = "a handshake takes too many steps there")]
+fn finishing_reads_as_end_of_file_when_the_server_was_slow_to_connect() {
+    let _deadline = deadline(120);
+    let context = loopback().transports(NETWORK).build().unwrap();
+    for steps in 1.. {
+        let [server, client] = [(); 2].map(|()| context.worker().unwrap());
+        let listener = server.listen(ANY_PORT).unwrap();
+        let (mut accept, mut connect) = (listener.accept(), client.connect(listener.local_addr()));
+        let mut taken = 0;
+        while taken < steps && !accept.is_finished() {
+            client.sleep(MOMENT / 10).wait();
+            taken += usize::from(server.progress());
+        }
+        client.sleep(3 * MOMENT).wait();
+        if !connect.is_finished() {
+            continue;
+        }
+        let mut writer = connect.wait().unwrap().stream().unwrap();
+        let mut finishing = Box::pin(writer.close());
+        let mut is_finished = (&mut finishing).now_or_never().is_some();
+        while !accept.is_finished() {
+            _ = (client.progress(), server.progress());
+        }
+        let mut reader = accept.wait().unwrap().stream().unwrap();
+        while AsyncReadExt::read(&mut reader, &mut [0]).now_or_never().map(Result::unwrap)
+            != Some(0)
+        {
+            is_finished = is_finished || (&mut finishing).now_or_never().is_some();
+            _ = (client.progress(), server.progress());
+        }
+        break;
+    }
 }
 
 #[test]

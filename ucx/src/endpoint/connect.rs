@@ -35,7 +35,7 @@ pub(crate) const DESCRIPTORS: usize = 12;
 
 const CURE: &str = "the peer must be alive, in the same error mode, and share a transport and device with this context";
 
-/// A hello may trail the end of the handshake. Only a peer on plain UCX makes this run out.
+/// A hello may trail the end of the handshake. This runs out for a peer on plain UCX, or a slow one.
 const HELLO_GRACE: Duration = Duration::from_millis(200);
 /// A client answers the server's hello before its own connect ends, and so says which regions are its
 /// own. This runs out only if it had stopped waiting for that hello, and makes no progress now.

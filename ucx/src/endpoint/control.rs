@@ -76,6 +76,10 @@ pub(super) fn say_goodbye(state: &Rc<EndpointState>) {
 pub(crate) fn send_marker(state: &Rc<EndpointState>, kind: Header) -> Result<Started> {
     state.ready_for(Features::STREAM)?;
     if state.kind_of_peer.get() != PeerKind::Ours {
+        // A slow peer's hello may yet come, and its reader would then wait for the end for ever.
+        if kind == Header::EndOfStream {
+            state.owes_end_of_stream.set(true);
+        }
         return Ok(Started::Done(Default::default()));
     }
     // A close waits for neither: the peer holds a checkpoint until its user reads, and a goodbye
@@ -96,6 +100,9 @@ impl Hook for Greet {
             && let Err(error) = state.check_segment_sizes(self.1)
         {
             state.fail(error);
+        }
+        if state.phase.get() == Phase::Open && state.owes_end_of_stream.take() {
+            state.post_step(|params| post(state, Header::EndOfStream, params));
         }
         state.advance();
     }

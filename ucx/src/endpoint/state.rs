@@ -112,6 +112,8 @@ pub(crate) struct EndpointState {
     pub(crate) peer: Cell<Option<Origin>>,
     pub(super) is_client: bool,
     pub(super) has_greeted: Cell<bool>,
+    /// Whether the stream was finished before the peer was known to understand the marker for that.
+    pub(super) owes_end_of_stream: Cell<bool>,
     /// When the handshake stops waiting for the peer's hello.
     pub(super) hello_due: OnceCell<Instant>,
     pub(super) was_open: Cell<bool>,
@@ -148,6 +150,7 @@ impl EndpointState {
             peer: Cell::new(None),
             is_client,
             has_greeted: Cell::new(false),
+            owes_end_of_stream: Cell::new(false),
             hello_due: OnceCell::new(),
             was_open: Cell::new(false),
             kind_of_peer: Cell::new(PeerKind::Plain),
