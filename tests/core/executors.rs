@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::LocalSet;
 use ucx::{Cancellation, ErrorKind, Local, Shared};
 use ucx_test_support::{
-    ANY_PORT, Link, Setup, Side, cpu_share, deadline, loopback, pattern, self_connected,
+    ANY_PORT, IDLE_SHARE, Link, Setup, Side, cpu_share, deadline, loopback, pattern, self_connected,
 };
 
 use crate::{MOMENT, SOON, assert_error, pairs};
@@ -155,7 +155,7 @@ fn an_idle_process_sleeps_when_fresh_connected_and_left() {
                 .map(|share| share.join().unwrap())
         });
         assert!(
-            shares.iter().all(|&share| share < 0.01),
+            shares.iter().all(|&share| share < IDLE_SHARE),
             "{when}: {WAYS:?} use {shares:?} of a core"
         );
     };

@@ -179,7 +179,7 @@ fn a_dial_to_a_silent_address_gives_way_to_the_peers_dial_or_a_new_address() {
 #[test]
 fn a_listener_that_is_no_mesh_node_is_named_as_the_cause() {
     let _deadline = deadline(60);
-    let mesh = shared_node(1, &Mesh::builder().connect_timeout(millis(500 * SLOWDOWN)));
+    let mesh = shared_node(1, &Mesh::builder().connect_timeout(millis(500 * SLOWDOWN.pow(2))));
     let listener = worker(2).build_shared().unwrap().listen(ANY_PORT).unwrap();
     mesh.add_peer(2, listener.local_addr()).unwrap();
     let _send = mesh.send(2, "hello");

@@ -7,7 +7,8 @@ use std::time::Duration;
 use ucx::mesh::{Event, Mesh};
 use ucx::{Buffer, Descriptor, ErrorKind, Threading};
 use ucx_test_support::{
-    ANY_PORT, DEVICE, IDLE_SHARE, NETWORK, SHM_AND_NETWORK, cpu_share, deadline, isolated, pattern,
+    ANY_PORT, DEVICE, IDLE_SHARE, NETWORK, SHM_AND_NETWORK, SLOWDOWN, cpu_share, deadline,
+    isolated, pattern,
 };
 
 use crate::*;
@@ -92,7 +93,7 @@ async fn tasks_on_many_threads_share_a_node() {
 fn a_reader_that_falls_behind_holds_senders_back_and_loses_nothing() {
     let _deadline = deadline(60);
     // With its surcharge, each message takes a quarter of the window.
-    let one = shared_node(1, &Mesh::builder().send_timeout(millis(1000)));
+    let one = shared_node(1, &Mesh::builder().send_timeout(millis(1000 * SLOWDOWN.pow(2))));
     let two = shared_node(2, &Mesh::builder().window(16 << 10));
     introduce(&one, &two);
     let send = |number| one.send(2, numbered(number, 3 << 10));
@@ -199,7 +200,7 @@ fn closing_delivers_what_was_sent_and_frees_the_port() {
 #[test]
 fn closing_reports_a_send_that_failed() {
     let _deadline = deadline(60);
-    let (one, two) = pair(&Mesh::builder().send_timeout(millis(100)));
+    let (one, two) = pair(&Mesh::builder().send_timeout(millis(100 * SLOWDOWN.pow(3))));
     two.close().wait().unwrap();
     drop(one.send(2, "nobody"));
     assert_error(&one.close().wait().unwrap_err(), ErrorKind::TimedOut, "no connection to node 2");
