@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, CudaStream, result};
+use cudarc::driver::{CudaContext, CudaStream, result, sys};
 use ucx::{Context, ContextBuilder, Error, ErrorKind, Features, MemoryType, Region, Result};
 
 use crate::calls;
@@ -27,6 +27,16 @@ impl Gpu {
         let context = CudaContext::new(ordinal.min(i32::MAX as usize))
             .map_err(driver::failed(format_args!("opening GPU {ordinal}")))?;
         Ok(Gpu::from(context.default_stream()))
+    }
+
+    /// The GPU whose CUDA context is the calling thread's current one, such as a framework has set.
+    pub fn current() -> Option<Gpu> {
+        driver::require().ok()?;
+        result::ctx::get_current().ok()??;
+        let mut ordinal = 0;
+        // SAFETY: the driver is loaded, and writes one number.
+        unsafe { sys::cuCtxGetDevice(&mut ordinal) }.result().ok()?;
+        Gpu::new(ordinal.try_into().ok()?).ok()
     }
 
     /// The stream, for cudarc's copies and kernel launches.

@@ -17,6 +17,13 @@ impl Agent {
         self.0.exchange.listen(address)
     }
 
+    /// Whether the settings, the environment or NIXL's configuration file name an etcd. It does not
+    /// try to reach it.
+    #[cfg(feature = "etcd")]
+    pub fn has_etcd(&self) -> bool {
+        crate::exchange::etcd_settings(&self.0.config).is_ok()
+    }
+
     /// Sends the full metadata. A socket's receiver does not acknowledge it.
     pub fn send_local_md(&self, via: Via) -> Result<()> {
         self.0.exchange.send(&self.get_local_md(), via)

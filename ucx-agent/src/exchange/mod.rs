@@ -14,6 +14,8 @@ mod timed;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
+#[cfg(feature = "etcd")]
+pub(crate) use self::nixl_config::etcd_settings;
 use crate::config::AgentConfig;
 use crate::descriptor::RegDescList;
 use crate::error::{Error, ErrorKind, Result};

@@ -11,7 +11,7 @@ const ENDPOINTS: &str = "NIXL_ETCD_ENDPOINTS";
 const NAMESPACE: &str = "NIXL_ETCD_NAMESPACE";
 
 /// The endpoints and the namespace.
-pub(super) fn etcd_settings(config: &AgentConfig) -> Result<(String, String)> {
+pub(crate) fn etcd_settings(config: &AgentConfig) -> Result<(String, String)> {
     let setting = |given: &Option<String>, name| match given {
         Some(value) => Ok(Some(value.clone())),
         None => from_file(name),

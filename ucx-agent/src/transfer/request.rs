@@ -73,6 +73,11 @@ impl XferRequest {
     pub fn with_timeout(self, timeout: Duration) -> Self {
         XferRequest { timeout: Some(timeout), ..self }
     }
+
+    /// The bytes that each transfer of it moves.
+    pub fn total_bytes(&self) -> usize {
+        self.plan.bytes
+    }
 }
 
 impl fmt::Debug for XferRequest {
