@@ -13,6 +13,8 @@ pub enum Program {
     Rust,
     C,
     Nixl,
+    /// The program for NIXL, on our Python package.
+    Python,
 }
 
 /// A pair of processes, and what they do.
@@ -195,6 +197,7 @@ pub fn all() -> Vec<Case> {
         defaults,
         agents,
         engine_cases::on_the_host,
+        engine_cases::from_python,
         engine_cases::on_a_gpu,
         growth,
     ]

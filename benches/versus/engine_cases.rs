@@ -45,6 +45,36 @@ pub fn on_the_host() -> Vec<Case> {
     cases
 }
 
+/// One Python program on our package, with the threads that vLLM asks for.
+pub fn from_python() -> Vec<Case> {
+    let python = |rust: &Contender| {
+        Contender { programs: [Program::Python; 2], ..rust.clone() }
+            .with("VERSUS_NIXL_THREADS", "4")
+    };
+    let mut cases = Vec::new();
+    for size in [4 * KIB, 64 * KIB] {
+        for (verb, operation) in OPERATIONS {
+            let rust = ours(operation, size, [Place::Heap; 2]);
+            let name = format!("python {verb} {} KiB", size / KIB);
+            let (ours, target) = (python(&rust), Target::AtLeast(0.9));
+            cases.push(Case::new(name, ours, ("our Rust agent", rust), bandwidth(size), target));
+        }
+    }
+    for (name, part) in [("prepare 800000", "prepare"), ("make and post 8192", "post")] {
+        let ours =
+            python(&ours("engine_read", 4 * KIB, [Place::Heap; 2])).with("VERSUS_TIMED", part);
+        let nixl = ("NIXL, 4 threads", Contender { programs: [Program::Nixl; 2], ..ours.clone() });
+        cases.push(Case::new(
+            format!("python {name}"),
+            ours,
+            nixl,
+            Unit::Microseconds,
+            Target::AtMost(1.0),
+        ));
+    }
+    cases
+}
+
 pub fn on_a_gpu() -> Vec<Case> {
     const BLOCK: usize = 16 * KIB;
     let mut cases = Vec::new();

@@ -30,6 +30,7 @@ impl Contender {
             Program::Rust => command.arg(env::current_exe().unwrap()),
             Program::C => command.arg(tools::c_baseline()),
             Program::Nixl => tools::append_nixl(command, self),
+            Program::Python => tools::append_our_python(command),
         };
         command.args([["initiator", "target"][side], self.operation, &self.size.to_string()]);
     }

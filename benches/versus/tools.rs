@@ -23,8 +23,22 @@ pub fn c_baseline() -> &'static Path {
     &PROGRAM
 }
 
+/// NIXL and numpy.
+static WHEELS: LazyLock<PathBuf> = LazyLock::new(|| install("need_nixl; echo $TEST_NIXL_DIR"));
+
+pub fn append_our_python(command: &mut Command) -> &mut Command {
+    static PACKAGE: LazyLock<PathBuf> = LazyLock::new(|| {
+        install(
+            "python3 -m pip install --quiet --root-user-action=ignore --upgrade --no-deps \
+             --target target/versus-python ./ucx-nixl/python >&2; realpath target/versus-python",
+        )
+    });
+    command.args(["python3", "-B"]).arg(format!("{ROOT}/benches/versus/peers/nixl_engine.py"));
+    command.env("PYTHONPATH", std::env::join_paths([&*PACKAGE, &*WHEELS]).unwrap());
+    command.env("VERSUS_PACKAGE", "nixl").env("NIXL_LOG_LEVEL", "WARN")
+}
+
 pub fn append_nixl<'a>(command: &'a mut Command, contender: &Contender) -> &'a mut Command {
-    static WHEELS: LazyLock<PathBuf> = LazyLock::new(|| install("need_nixl; echo $TEST_NIXL_DIR"));
     let script = if contender.operation.starts_with("engine") { "engine" } else { "baseline" };
     command.args(["python3", "-B"]).arg(format!("{ROOT}/benches/versus/peers/nixl_{script}.py"));
     // Without a GPU, NIXL crashes at exit if these modules are loaded.

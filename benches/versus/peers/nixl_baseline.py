@@ -16,7 +16,7 @@ from typing import Any
 
 # Neither is installed where the types are checked.
 np: Any = importlib.import_module("numpy")
-nixl: Any = importlib.import_module("nixl_cu12")
+nixl: Any = importlib.import_module(os.environ.get("VERSUS_PACKAGE", "nixl_cu12"))
 
 BLOCKS = 1024
 POOL_BYTES = 128 << 20

@@ -1,4 +1,8 @@
-"""NIXL's side of the cases that engine.rs describes."""
+"""The cases that engine.rs describes, on NIXL's package or on ours.
+
+With VERSUS_TIMED=post only making and posting a request is timed, and with VERSUS_TIMED=prepare,
+preparing a whole cache's descriptors.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,8 @@ from typing import Any
 from nixl_baseline import counting, hear, nixl, np, obey, page_aligned, tell
 
 LAYERS = 32
+CACHE_BLOCKS = 800_000
+TIMED = os.environ.get("VERSUS_TIMED")
 
 
 def cuda(function: str, *arguments: Any) -> None:
@@ -45,12 +51,14 @@ def open_gpu() -> None:
     cuda("cuCtxSetCurrent", context)
 
 
-def initiate(agent: Any, make_request: Any, has_threads: bool) -> None:
+def initiate(agent: Any, make_request: Any, cache: Any, has_threads: bool) -> None:
     def transfers(count: int) -> float:
-        start = time.perf_counter()
+        start, posting = time.perf_counter(), 0.0
         for _ in range(count):
+            before = time.perf_counter()
             request = make_request()
             state = agent.transfer(request)
+            posting += time.perf_counter() - before
             while state == "PROC":
                 if has_threads:
                     # Polling would take a core from the threads that copy.
@@ -60,10 +68,27 @@ def initiate(agent: Any, make_request: Any, has_threads: bool) -> None:
             agent.release_xfer_handle(request)
         seconds = time.perf_counter() - start
         agent.send_notif("target", b"done")
+        return posting if TIMED == "post" else seconds
+
+    def preparations(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            agent.release_dlist_handle(agent.prep_xfer_dlist("target", agent.get_xfer_descs(cache, "DRAM")))
+        seconds = time.perf_counter() - start
+        agent.send_notif("target", b"done")
         return seconds
 
     transfers(1)
-    obey(transfers)
+    obey(preparations if TIMED == "prepare" else transfers)
+
+
+def cache_blocks(layers: Any, layer_bytes: int) -> Any:
+    """Small blocks that fill the layers, in the array that vLLM passes."""
+    count = CACHE_BLOCKS // LAYERS
+    rows = np.zeros((CACHE_BLOCKS, 3), np.uint64)
+    rows[:, 0] = (np.array(layers)[:, None] + np.arange(count) * (layer_bytes // count)).ravel()
+    rows[:, 1] = layer_bytes // count
+    return rows
 
 
 def follow(agent: Any, has_work: bool) -> None:
@@ -107,7 +132,10 @@ def main() -> None:
         )
         firsts = np.arange(LAYERS, dtype=np.int32)[:, None] * slots
         all_here, all_there = (firsts + here).ravel(), (firsts + there).ravel()
-        initiate(agent, lambda: agent.make_prepped_xfer(operation, ours, all_here, theirs, all_there), threads > 0)
+        cache = cache_blocks(listed.unpack_from(hello), slots * size)
+        initiate(
+            agent, lambda: agent.make_prepped_xfer(operation, ours, all_here, theirs, all_there), cache, threads > 0
+        )
     else:
         # Between host memory the initiator does all the copying, and needs both cores.
         follow(agent, has_work=any(on_gpu))
