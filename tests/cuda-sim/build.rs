@@ -11,6 +11,11 @@ fn main() {
     // cudarc tries this name first, and must not find a real driver under it.
     let _ = fs::remove_file(out.join("libcuda.so"));
     std::os::unix::fs::symlink("libcuda.so.1", out.join("libcuda.so")).unwrap();
+    // `with-simulated-gpu` links UCX through the tests' support crate, and is run without Cargo.
+    println!("cargo::rerun-if-env-changed=UCX_DIR");
+    if let Ok(prefix) = env::var("UCX_DIR") {
+        println!("cargo::rustc-link-arg-bins=-Wl,-rpath,{prefix}/lib");
+    }
 }
 
 fn link(out: &Path, name: &str, sources: &[&str]) {
