@@ -16,7 +16,8 @@ assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
 
 def complaints(devices):
     """What making an agent says on a host with these files in /dev."""
-    script = """mount -t tmpfs none /dev && mount -t tmpfs none /sys/class && mkdir /dev/shm /dev/infiniband &&
+    script = """mount -t tmpfs none /dev && mount -t tmpfs none /sys/class &&
+        mkdir /dev/shm /dev/infiniband /sys/class/net &&
         for device in $0; do touch /dev/$device; done && exec "$@" """
     program = "import nixl; agent = nixl.nixl_agent('agent')"
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, devices, sys.executable, "-c", program]
