@@ -36,28 +36,16 @@ ucx_test_support::is_needed! {
     unread_client: "connections::a_client_that_speaks_after_its_listener_is_gone_is_rejected",
 }
 
-#[test]
-#[cfg_attr(not(over_rdma), ignore = "only RDMA shows them")]
-#[cfg_attr(all(over_rdma, ucx_vendored), ignore = "one build shows it, and these are slow")]
-fn rdma_needs_its_workarounds() {
-    for (workaround, test) in [
-        (
-            "slow_rdma_keepalive",
-            "rdma::a_killed_peer_whose_process_cannot_be_seen_is_lost_within_ten_seconds",
-        ),
-        (
-            "unpinned_messages",
-            "rdma::a_buffer_above_the_limit_on_locked_memory_is_copied_or_gets_the_limit_named",
-        ),
-        ("late_arming", "sleeping::ten_thousand_round_trips_between_sleeping_workers_never_stall"),
-        ("local_flush", "rdma::a_flush_and_a_fence_read_back_over_every_rail"),
-        ("read_only_memory", "rdma::constants_of_every_size_can_be_sent_in_every_way"),
-        ("unpinned_buffers", "rdma::too_little_locked_memory_for_ucxs_own_buffers_is_an_error"),
-        ("repeated_events", "rdma::dials_that_fail_leave_nothing_behind"),
-        ("missing_lanes", "connections::either_end_may_vanish_at_any_step_of_the_handshake"),
-    ] {
-        ucx_test_support::assert_fails_without(workaround, test);
-    }
+ucx_test_support::is_needed! {
+    rdma_needs, unless any(ucx_vendored, not(over_rdma)), "RDMA on conda-forge's UCX shows it";
+    slow_rdma_keepalive: "rdma::a_killed_peer_whose_process_cannot_be_seen_is_lost_within_ten_seconds",
+    unpinned_messages: "rdma::a_buffer_above_the_limit_on_locked_memory_is_copied_or_gets_the_limit_named",
+    late_arming: "sleeping::ten_thousand_round_trips_between_sleeping_workers_never_stall",
+    local_flush: "rdma::a_flush_and_a_fence_read_back_over_every_rail",
+    read_only_memory: "rdma::constants_of_every_size_can_be_sent_in_every_way",
+    unpinned_buffers: "rdma::too_little_locked_memory_for_ucxs_own_buffers_is_an_error",
+    repeated_events: "rdma::dials_that_fail_leave_nothing_behind",
+    missing_lanes: "connections::either_end_may_vanish_at_any_step_of_the_handshake",
 }
 
 #[test]

@@ -25,17 +25,28 @@ pub fn assert_fails_without(workaround: &str, test: &str) {
     assert!(!status.success(), "{test} passes without {workaround}: has UCX been mended?");
 }
 
-/// For each `workaround: "test"`, makes a test that calls [`assert_fails_without`] on the newest wheel.
+/// For each `workaround: "test"`, makes a test that calls [`assert_fails_without`]. They run on the
+/// newest wheel, unless a first line gives their module, the builds that ignore them, and why.
 #[macro_export]
 macro_rules! is_needed {
-    ($($(#[$attribute:meta])* $workaround:ident: $test:literal,)*) => {
-        mod is_needed {
+    (
+        $module:ident, unless $ignored:meta, $why:literal;
+        $($(#[$attribute:meta])* $workaround:ident: $test:literal,)*
+    ) => {
+        mod $module {
             $(#[test]
             $(#[$attribute])*
-            #[cfg_attr(any(ucx_vendored, not(ucx_1_22), ucx_loaded_1_23, over_rdma), ignore = "one build shows it, and these are slow")]
+            #[cfg_attr($ignored, ignore = $why)]
             fn $workaround() {
                 $crate::assert_fails_without(stringify!($workaround), $test);
             })*
+        }
+    };
+    ($($entries:tt)*) => {
+        $crate::is_needed! {
+            is_needed, unless any(ucx_vendored, not(ucx_1_22), ucx_loaded_1_23, over_rdma),
+            "one build shows it, and these are slow";
+            $($entries)*
         }
     };
 }
