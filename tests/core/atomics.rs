@@ -128,6 +128,7 @@ fn an_atomic_that_would_fail_is_refused_and_the_endpoint_survives() {
 
 #[test]
 #[cfg_attr(not(ucx_1_16), ignore = "UCX 1.13 never ends such an atomic")]
+#[cfg_attr(over_rdma, ignore = "UCX may never end it there; see docs/rdma.md")]
 fn a_killed_peer_fails_the_atomics_under_way() {
     let over_a_socket = |setup: &Setup| (setup.transport, setup.link) == (NETWORK, Link::Socket);
     pairs(

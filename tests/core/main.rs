@@ -36,6 +36,8 @@ ucx_test_support::is_needed! {
     unread_client: "connections::a_client_that_speaks_after_its_listener_is_gone_is_rejected",
 }
 
+// `repeated_events` and `missing_lanes` cure races, so a test can pass without them. They are met by
+// `dials_that_fail_leave_nothing_behind` and `either_end_may_vanish_at_any_step_of_the_handshake`.
 ucx_test_support::is_needed! {
     rdma_needs, unless any(ucx_vendored, not(over_rdma)), "RDMA on conda-forge's UCX shows it";
     slow_rdma_keepalive: "rdma::a_killed_peer_whose_process_cannot_be_seen_is_lost_within_ten_seconds",
@@ -44,8 +46,6 @@ ucx_test_support::is_needed! {
     local_flush: "rdma::a_flush_and_a_fence_read_back_over_every_rail",
     read_only_memory: "rdma::constants_of_every_size_can_be_sent_in_every_way",
     unpinned_buffers: "rdma::too_little_locked_memory_for_ucxs_own_buffers_is_an_error",
-    repeated_events: "rdma::dials_that_fail_leave_nothing_behind",
-    missing_lanes: "connections::either_end_may_vanish_at_any_step_of_the_handshake",
 }
 
 #[test]
