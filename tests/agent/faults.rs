@@ -456,6 +456,7 @@ fn loading_a_live_peer_again_and_again_takes_no_more_sockets() {
 /// process that lives on.
 fn churn(cycles: usize) {
     const LEN: usize = 64 << 10;
+    ucx_test_support::refuse_huge_pages();
     let agent = Setup::Pools.agent("near");
     let local = agent.allocate(LEN).unwrap();
     let blob = agent.get_local_md();

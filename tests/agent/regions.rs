@@ -121,6 +121,7 @@ fn read_only_memory_is_a_source_and_never_a_destination() {
 fn views_of_an_arena_leave_nothing_behind() {
     isolated(&[], || {
         let _deadline = deadline(120);
+        ucx_test_support::refuse_huge_pages();
         let agent = Setup::Heap.agent("far");
         let arena = register(&agent, vec![0; MIB], ());
         let churn = |cycles: std::ops::Range<usize>| {

@@ -144,6 +144,7 @@ fn last_report(node: &mut Peer) -> Report {
 fn one_of_eight_is_killed_fifty_times_under_traffic() {
     let _deadline = deadline(240);
     if let Some((role, mut parent)) = role() {
+        ucx_test_support::refuse_huge_pages();
         return run_node(&role, &mut parent);
     }
     let mut nodes = Vec::from_iter((1..=NODES).map(|id| spawn(&format!("{id} {HOST}:0"))));

@@ -6,6 +6,7 @@ import time
 from helpers import OURS
 
 CYCLES = int(os.environ.get("NIXL_CYCLES", "10000"))
+PR_SET_THP_DISABLE = 41
 CYCLE = """
 def cycle(number):
     # Each range differs, so that anything kept for a range would add up.
@@ -40,6 +41,8 @@ def test_connected_agents_sleep_when_idle(start_peer):
 
 def test_cycles_of_register_transfer_and_deregister_leave_memory_level(start_peer):
     reader, _ = connected(start_peer)
+    # A huge page, which the kernel may hand out at any time, would look like a leak.
+    assert reader("__import__('ctypes').CDLL(None).prctl(option, 1, 0, 0, 0)", option=PR_SET_THP_DISABLE) == 0
 
     def resident_bytes_after(numbers):
         reader.run("for number in numbers: cycle(number)", numbers=numbers)

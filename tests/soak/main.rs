@@ -21,7 +21,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use ucx_test_support::{OVER_RDMA, Usage, deadline, role, setting};
+use ucx_test_support::{OVER_RDMA, Usage, deadline, refuse_huge_pages, role, setting};
 
 use crate::cluster::Cluster;
 use crate::node::NODES;
@@ -102,6 +102,7 @@ fn traffic_survives_faults() {
     let seconds = setting("SOAK_SECONDS", 3);
     let _deadline = deadline(seconds + 4 * node::PATIENCE.as_secs());
     let mut rng = Rng::with_seed(setting("SOAK_SEED", 0));
+    refuse_huge_pages();
     let mut cluster = Cluster::start();
     cluster.await_traffic();
 

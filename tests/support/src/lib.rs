@@ -23,5 +23,5 @@ pub use network::{ANY_PORT, DEVICE, HOST, IS_EMULATED, NETWORK, OVER_RDMA, SHM_A
 pub use pair::{Build, Link, Setup, Side, loopback, pairs, self_connected};
 pub use process::{Channel, Peer, example, isolated, quick_start, role, without_ucx_settings};
 pub use setting::setting;
-pub use usage::{Usage, cpu_share};
+pub use usage::{Usage, cpu_share, refuse_huge_pages};
 pub use verbs_log::{Posted, assert_read_back, with_verbs_log};

@@ -43,6 +43,15 @@ impl Usage {
     }
 }
 
+/// Keeps huge pages out of this process and its children, so that resident memory grows only by use.
+///
+/// Where they are always on, the kernel rounds each thread's stack up to 2 MiB, at a time of its own
+/// choosing. That looks like a leak.
+pub fn refuse_huge_pages() {
+    // SAFETY: this option takes no pointer, and changes only how pages are backed.
+    assert_eq!(unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1u64, 0u64, 0u64, 0u64) }, 0);
+}
+
 /// The share of one core that process `pid` uses while `during` runs.
 pub fn cpu_share(pid: u32, during: impl FnOnce()) -> f64 {
     let spent = || {
