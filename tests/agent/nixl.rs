@@ -69,8 +69,11 @@ fn python_under(launcher: &[&str], variables: &[(&str, &str)]) -> Remote {
     // Without a GPU, NIXL crashes at exit if these modules are loaded.
     command.env("UCX_MODULES", "^ib,cuda").env("NIXL_LOG_LEVEL", "WARN").env_remove("UCX_DIR");
     if OVER_RDMA {
-        // The wheel's own libibverbs comes without drivers.
-        let verbs = format!("{}/libibverbs.so.1", ucx_sys::LIB_DIR.unwrap());
+        // The wheel's own libibverbs comes without drivers. A vendored UCX uses the system's.
+        let verbs = match ucx_sys::VENDORED {
+            true => "libibverbs.so.1".to_owned(),
+            false => format!("{}/libibverbs.so.1", ucx_sys::LIB_DIR.unwrap()),
+        };
         command.env("UCX_MODULES", "^cuda").env("LD_PRELOAD", verbs);
         // NIXL lacks the workaround `repeated_events`.
         command.envs(IS_EMULATED.then_some(("UCX_IB_ASYNC_EVENTS", "n")));
