@@ -19,4 +19,5 @@ mod notifications;
 mod regions;
 mod released;
 mod remote;
+mod resources;
 mod transfers;
