@@ -30,6 +30,9 @@ impl Gpu {
     }
 
     /// The GPU whose CUDA context is the calling thread's current one, such as a framework has set.
+    ///
+    /// Like [`new`](Self::new), it makes that GPU's primary context current, which is the one that
+    /// CUDA's runtime and torch use.
     pub fn current() -> Option<Gpu> {
         driver::require().ok()?;
         result::ctx::get_current().ok()??;
