@@ -28,3 +28,6 @@ pub use self::ucx::{Route, View};
 
 /// The port of a metadata listener, unless one is given.
 pub const DEFAULT_PORT: u16 = 8888;
+
+/// The agent's name that leaves a gap in a view.
+pub const NULL_AGENT: &str = "NULL_AGENT";

@@ -2,16 +2,13 @@
 
 use std::fmt::Debug;
 
-use ucx_nixl::{List, MemType, RegDescriptor, RemoteDescriptor, XferDescriptor};
+use ucx_nixl::{List, MemType, NULL_AGENT, RegDescriptor, RemoteDescriptor, XferDescriptor};
 
 use crate::boundary::{Array, Code, Out, Outcome, Text, export};
 
 pub type XferList = List<XferDescriptor>;
 pub type RegList = List<RegDescriptor>;
 pub type RemoteList = List<Option<RemoteDescriptor>>;
-
-/// The agent's name that leaves a gap in a view.
-const NULL_AGENT: &str = "NULL_AGENT";
 
 /// `nixl-sys` has one more type, "unknown", and it makes lists of that. No backend has blocks either.
 fn empty<D>(code: u32) -> Outcome<List<D>> {

@@ -126,7 +126,7 @@ class nixlAgent:
 
     def releasedDlistH(self, handle: int) -> nixl_status_t:
         _find(self._lists, handle)
-        self._lists.pop(handle, None)
+        self._drop_list(handle)
         return _SUCCESS
 
     def makeXferReq(

@@ -139,15 +139,13 @@ impl Agent {
     }
 
     fn view(&self, py: Python, rows: Rows, is_remote: bool, handles: Vec<usize>) -> PyResult<View> {
-        let (local, remote, backends) =
-            (rows.to_transfer(py)?, rows.to_view(py)?, backends(handles)?);
-        let view = detached(py, || {
-            if is_remote {
-                self.0.remote_view(&remote, &backends)
-            } else {
-                self.0.local_view(&local, &backends)
-            }
-        })?;
+        let view = if is_remote {
+            let (list, backends) = (rows.to_view(py)?, backends(handles)?);
+            detached(py, || self.0.remote_view(&list, &backends))?
+        } else {
+            let (list, backends) = (rows.to_transfer(py)?, backends(handles)?);
+            detached(py, || self.0.local_view(&list, &backends))?
+        };
         Ok(View { handle: view.handle(), _view: Unlocked::new(view) })
     }
 

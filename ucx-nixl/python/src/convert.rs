@@ -5,13 +5,11 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyList, PyTuple};
 use ucx_nixl::{
-    Backend, List, MemType, RegDescriptor, RemoteDescriptor, StridedDescriptor, XferDescriptor,
+    Backend, List, MemType, NULL_AGENT, RegDescriptor, RemoteDescriptor, StridedDescriptor,
+    XferDescriptor,
 };
 
 use crate::errors::raised;
-
-/// The agent's name that leaves a gap in a view.
-const NULL_AGENT: &[u8] = b"NULL_AGENT";
 
 /// A list: its memory type, its rows of three 64-bit numbers, and each row's metadata or agent's name.
 #[derive(FromPyObject)]
@@ -48,7 +46,7 @@ impl Rows {
     pub fn to_view(&self, py: Python) -> PyResult<List<Option<RemoteDescriptor>>> {
         let desc = |(range, name): (_, &PyBackedBytes)| {
             let agent = String::from_utf8_lossy(name).into_owned();
-            (**name != *NULL_AGENT).then_some(RemoteDescriptor { range, agent })
+            (agent != NULL_AGENT).then_some(RemoteDescriptor { range, agent })
         };
         self.list(py, self.ranges().zip(&self.2).map(desc))
     }

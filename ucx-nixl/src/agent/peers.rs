@@ -1,11 +1,11 @@
 //! The agent's calls for metadata and notifications, all of which are the UCX backend's.
 
-use ucx_agent::{ErrorKind, Notification};
+use ucx_agent::{DescList, ErrorKind, MemType, Notification};
 
 use super::Agent;
 use crate::backend::Backend;
 use crate::error::{Result, Status};
-use crate::list::{List, MemType};
+use crate::list::List;
 use crate::ucx::Route;
 use crate::{RegDescriptor, XferDescriptor};
 
@@ -23,7 +23,7 @@ impl Agent {
         backends: &[Backend],
     ) -> Result<Vec<u8>> {
         let agent = &self.require_ucx(backends, Status::Backend)?.agent;
-        Ok(agent.get_local_partial_md(&of_any_type_if_empty(list).for_ucx()?, with_connection)?)
+        Ok(agent.get_local_partial_md(&for_metadata(list)?, with_connection)?)
     }
 
     /// Loads a peer's metadata, and returns its name.
@@ -44,7 +44,7 @@ impl Agent {
 
     /// Whether a peer is loaded, with regions that hold `blocks`.
     pub fn knows(&self, name: &str, blocks: &List<XferDescriptor>) -> bool {
-        let (ucx, blocks) = (self.ucx_among(&[]), of_any_type_if_empty(blocks).for_ucx().ok());
+        let (ucx, blocks) = (self.ucx_among(&[]), for_metadata(blocks).ok());
         ucx.zip(blocks)
             .is_some_and(|(ucx, blocks)| ucx.agent.check_remote_metadata(name, Some(&blocks)))
     }
@@ -68,7 +68,7 @@ impl Agent {
         route: Route,
     ) -> Result<()> {
         let ucx = self.require_ucx(backends, Status::Backend)?;
-        ucx.send_partial_metadata(&of_any_type_if_empty(list), with_connection, route)
+        ucx.send_partial_metadata(for_metadata(list)?, with_connection, route)
     }
 
     /// Fetches and loads a peer's metadata.
@@ -93,7 +93,6 @@ impl Agent {
 }
 
 /// The type of an empty list means nothing, so UCX need not have it.
-fn of_any_type_if_empty<D: Clone>(list: &List<D>) -> List<D> {
-    let mem_type = if list.descs.is_empty() { MemType::Dram } else { list.mem_type };
-    List { mem_type, descs: list.descs.clone() }
+fn for_metadata<D: Clone>(list: &List<D>) -> Result<DescList<D>> {
+    if list.descs.is_empty() { Ok(DescList::new(MemType::Dram)) } else { list.for_ucx() }
 }

@@ -7,12 +7,10 @@ use std::net::ToSocketAddrs;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use ucx_agent::{Agent, Via};
+use ucx_agent::{Agent, RegDescList, Via};
 
 use super::Ucx;
-use crate::RegDescriptor;
 use crate::error::{Result, Status};
-use crate::list::List;
 use crate::sync::{Background, lock};
 
 /// Where metadata goes, or comes from.
@@ -91,11 +89,10 @@ impl Ucx {
 
     pub fn send_partial_metadata(
         &self,
-        list: &List<RegDescriptor>,
+        list: RegDescList,
         with_connection: bool,
         route: Route,
     ) -> Result<()> {
-        let list = list.for_ucx()?;
         self.agent.get_local_partial_md(&list, with_connection)?;
         if route.host.is_empty() && route.label.is_empty() && self.agent.has_etcd() {
             return Err(Status::InvalidParam.because("partial metadata in etcd needs a label"));
