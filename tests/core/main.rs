@@ -4,6 +4,7 @@
 
 mod active_messages;
 mod atomics;
+mod buffers;
 mod closing;
 mod configuration;
 mod connections;

@@ -45,6 +45,7 @@
 //! | `vendored`, `vendored-rdma` | Builds UCX 1.22.0 from source, without or with InfiniBand and RoCE |
 //! | `tokio` | A driver for local workers, tokio's I/O traits on [`Stream`], and cooperative scheduling |
 //! | `bytes` | `Bytes` and `BytesMut` as buffers |
+//! | `metrics` | Reports [snapshots](stats) through the `metrics` crate |
 //! | `serde` | `Serialize` and `Deserialize` for [`Address`] and [`Descriptor`], and those of [`uct`] |
 
 mod buffer;
@@ -66,6 +67,8 @@ pub mod uct;
 pub mod workarounds;
 mod worker;
 
+pub use buffer::owned::{Owned, OwnedMut};
+pub use buffer::typed::Typed;
 pub use buffer::{Buffer, BufferMut, MemoryType, Registration, Slice};
 pub use context::{Context, ContextBuilder, ErrorMode, Features, IpVersion, Transport};
 pub use endpoint::{Endpoint, EndpointId};
@@ -77,7 +80,8 @@ pub use memory::registered::Registered;
 pub use memory::remote::{Mapping, RemoteRegion};
 pub use memory::shared_bytes::SharedBytes;
 pub use ops::Block;
-pub use ops::am::{AmEnvelope, AmMessage, Protocol};
+pub use ops::am::{AmEnvelope, Protocol};
+pub use ops::am_message::AmMessage;
 pub use ops::atomic::{Atomic, Word};
 pub use ops::inbox::Inbox;
 pub use ops::probe::TagMessage;
@@ -99,6 +103,7 @@ pub use worker::threading::{Local, Shared, Threading};
 /// | Kind | Result |
 /// |---|---|
 /// | [`Transfer<B>`](op::Transfer), [`Fill<B>`](op::Fill) | `Result<B, BufferError<B>>` |
+/// | [`FillVectored<B>`](op::FillVectored) | The same, with `Vec<B>` |
 /// | [`TagRecv<B>`](op::TagRecv) | `Result<Received<B>, BufferError<B>>` |
 /// | [`TagRecvVectored<B>`](op::TagRecvVectored) | The same, with `Vec<B>` |
 /// | [`TagRecvVec`](op::TagRecvVec) | `Result<Received<Vec<u8>>>` |
@@ -115,6 +120,7 @@ pub mod op {
     pub use crate::endpoint::close::{Close, Closed};
     pub use crate::endpoint::connect::Connect;
     pub use crate::listener::{Accept, NextRequest};
+    pub use crate::ops::am_message::FillVectored;
     pub use crate::ops::atomic::Fetch;
     pub use crate::ops::inbox::AmRecv;
     pub use crate::ops::probe::{TagProbe, TagRecvVec};

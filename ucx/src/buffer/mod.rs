@@ -1,6 +1,13 @@
 //! Memory that an operation can own while UCX uses it.
+//!
+//! This file has the two traits, [`Buffer`] and [`BufferMut`]; read their safety rules first. The
+//! others implement them: `standard` for the types of `std` and `bytes`, `typed` for vectors of
+//! plain values, `owned` for any other owner of bytes, and `boxed` for trait objects.
 
+mod boxed;
+pub(crate) mod owned;
 mod standard;
+pub(crate) mod typed;
 
 use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
@@ -55,7 +62,8 @@ impl MemoryType {
 /// Bytes that an operation can own and send.
 ///
 /// To send an array or a borrowed slice, copy it with `to_vec`, or use a call that ends in
-/// `_blocking`.
+/// `_blocking`. [`Typed`](crate::Typed) wraps a vector of numbers, and [`Owned`](crate::Owned) any
+/// other owner of bytes. As `Box<dyn Buffer>`, buffers of different types fit one vectored call.
 ///
 /// # Safety
 ///
@@ -65,7 +73,8 @@ impl MemoryType {
 /// So an inline array does not qualify.
 #[diagnostic::on_unimplemented(
     message = "an operation cannot own a `{Self}` as its buffer",
-    note = "its bytes must stay in place when it moves: pass `bytes.to_vec()` or `Box::new(array)`, or borrow them with a `_blocking` call"
+    note = "its bytes must stay in place when it moves: pass `bytes.to_vec()` or `Box::new(array)`, or borrow them with a `_blocking` call",
+    note = "wrap a vector of numbers in `Typed::new`, and any other owner of bytes in `Owned::new`"
 )]
 pub unsafe trait Buffer: Send + 'static {
     /// The bytes to send. For device memory this is a device address.
@@ -86,6 +95,12 @@ pub unsafe trait Buffer: Send + 'static {
     fn registration(&self) -> Option<&Registration> {
         None
     }
+
+    /// What a boxed buffer's `downcast` compares.
+    #[doc(hidden)]
+    fn concrete_type(&self, _: boxed::Sealed) -> std::any::TypeId {
+        std::any::TypeId::of::<Self>()
+    }
 }
 
 /// Space that an operation can own and fill.
@@ -99,7 +114,8 @@ pub unsafe trait Buffer: Send + 'static {
 /// [`write_from_host`](Self::write_from_host) succeeds, it must have written the bytes.
 #[diagnostic::on_unimplemented(
     message = "an operation cannot receive into a `{Self}`",
-    note = "pass `Vec::with_capacity(len)` or `Box::new(array)`, or borrow the space with a `_blocking` call"
+    note = "pass `Vec::with_capacity(len)` or `Box::new(array)`, or borrow the space with a `_blocking` call",
+    note = "for numbers use `Typed::with_capacity`, and for any other owner of bytes `OwnedMut::new`"
 )]
 pub unsafe trait BufferMut: Buffer {
     /// The space to fill, which need not be initialised.
@@ -262,6 +278,21 @@ unsafe impl BufferMut for Borrowed {
     #[inline]
     fn space(&mut self) -> *mut [u8] {
         self.0
+    }
+}
+
+/// Tells each of `buffers` its share of a message of `len` bytes.
+///
+/// # Safety
+///
+/// That many bytes must have been written, filling each space whole before the next.
+pub(crate) unsafe fn set_each_filled(buffers: &mut [impl BufferMut], len: usize) {
+    let mut left = len;
+    for buffer in buffers {
+        let filled = left.min(buffer.space().len());
+        // SAFETY: the caller's promise.
+        unsafe { buffer.set_filled(filled) };
+        left -= filled;
     }
 }
 

@@ -11,7 +11,8 @@ use std::{fmt, ptr};
 
 use ucx_sys as sys;
 
-use super::am::{AmMessage, Arrival, check_id};
+use super::am::check_id;
+use super::am_message::{AmMessage, Arrival};
 use crate::endpoint::control;
 use crate::endpoint::table::Table;
 use crate::error::{Error, ErrorKind, Result};

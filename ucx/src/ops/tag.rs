@@ -6,14 +6,13 @@ use std::rc::Rc;
 
 use ucx_sys as sys;
 
-use super::too_long;
-use crate::buffer::{Borrowed, Buffer, BufferMut};
+use crate::buffer::{Borrowed, Buffer, BufferMut, set_each_filled};
 use crate::context::Features;
 use crate::endpoint::Endpoint;
 use crate::endpoint::state::{EndpointState, Phase, Role};
 use crate::error::{BufferError, ErrorKind, Result};
 use crate::request::Request;
-use crate::request::data::{Data, Layout, Parts};
+use crate::request::data::{Data, Layout, Parts, too_long};
 use crate::request::posted::{Started, Transfer, posted};
 use crate::worker::Worker;
 use crate::worker::core::Core;
@@ -295,13 +294,8 @@ posted! {
     TagRecvVectored<B: BufferMut>(Vec<B>) -> Result<Received<Vec<B>>, BufferError<Vec<B>>>,
     |mut buffers, outcome, result| match result {
         Ok(()) => {
-            let mut left = outcome.len;
-            for buffer in &mut buffers {
-                let filled = left.min(buffer.space().len());
-                // SAFETY: UCX fills each space whole before it turns to the next.
-                unsafe { buffer.set_filled(filled) };
-                left -= filled;
-            }
+            // SAFETY: UCX fills each space whole before it turns to the next.
+            unsafe { set_each_filled(&mut buffers, outcome.len) };
             Ok(Received { tag: outcome.tag, len: outcome.len, buffer: buffers })
         }
         Err(error) => Err(explain(error, outcome, buffers.iter_mut().map(|buffer| buffer.space().len()).sum(), buffers)),

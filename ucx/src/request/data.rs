@@ -68,6 +68,15 @@ impl Data {
         }
     }
 
+    /// The space that a message of `len` bytes will fill, if it fits.
+    #[inline]
+    pub(crate) fn first(self, len: usize) -> Result<Data> {
+        if len > self.len() {
+            return Err(too_long(Some(len), self.len()));
+        }
+        Ok(self.part(0, len))
+    }
+
     /// The `len` bytes at `offset`, which the caller has checked.
     #[inline(always)]
     pub(crate) fn part(self, offset: usize, len: usize) -> Data {
@@ -117,6 +126,24 @@ impl Parts {
         Ok(Parts { parts, reserved_words: 0 })
     }
 
+    /// The spaces that a message of `len` bytes will fill, if it fits.
+    pub(crate) fn first(mut self, len: usize) -> Result<Parts> {
+        if len > self.len() {
+            return Err(too_long(Some(len), self.len()));
+        }
+        let mut left = len;
+        self.parts.retain_mut(|part| {
+            *part = part.part(0, left.min(part.len()));
+            left -= part.len();
+            part.len() > 0
+        });
+        Ok(self)
+    }
+
+    pub(crate) fn as_slice(&self) -> &[Data] {
+        &self.parts
+    }
+
     pub(crate) fn after_words(self, reserved_words: usize) -> Parts {
         Parts { reserved_words, ..self }
     }
@@ -157,4 +184,16 @@ impl Layout for Parts {
     fn len(&self) -> usize {
         self.parts.iter().map(Data::len).sum()
     }
+}
+
+#[cold]
+pub(crate) fn too_long(message_len: Option<usize>, space: usize) -> Error {
+    let message = message_len
+        .map_or_else(|| "the message".to_owned(), |len| format!("a message of {len} bytes"));
+    Error::new(
+        ErrorKind::Truncated,
+        format!(
+            "{message} does not fit a buffer of {space} bytes, and was discarded: give a larger one (a `Vec` offers its capacity), or use a `recv_vec` call"
+        ),
+    )
 }
