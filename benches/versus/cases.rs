@@ -1,11 +1,14 @@
 //! What is compared with what, and the targets.
 
-use crate::engine_cases;
 use crate::peers::agent::BLOCKS;
 use crate::peers::engine::Place;
+use crate::{engine_cases, service_cases};
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
+
+/// Short enough that the machine changes little between one contender's round and the other's.
+const ROUND_SECONDS: f64 = 0.02;
 
 /// Who plays one side of a pair.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +33,8 @@ pub struct Contender {
     pub is_over_veth: bool,
     /// Whether each process has one core, as opposed to both sharing all.
     pub is_pinned: bool,
+    /// How long one turn of a warm pair should take.
+    pub round_seconds: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +42,7 @@ pub enum Unit {
     Microseconds,
     /// Half of each round trip.
     MicrosecondsOneWay,
+    ThousandsPerSecond,
     MillionsPerSecond,
     /// Each iteration moves this many bytes.
     GigabytesPerSecond(usize),
@@ -59,6 +65,8 @@ pub enum Target {
 pub enum Method {
     /// Warm pairs take turns.
     Interleaved,
+    /// Warm pairs take turns of this many iterations, and report a percentile of their times.
+    Percentile(u64),
     /// Each sample is a new pair's first run, divided by its number of items.
     FirstRun,
     Instructions,
@@ -84,6 +92,7 @@ impl Unit {
         match self {
             Unit::Microseconds => amount * 1e6,
             Unit::MicrosecondsOneWay => amount * 1e6 / 2.0,
+            Unit::ThousandsPerSecond => 1e-3 / amount,
             Unit::MillionsPerSecond => 1e-6 / amount,
             Unit::GigabytesPerSecond(bytes) => bytes as f64 / amount / 1e9,
             Unit::Bytes | Unit::Instructions => amount,
@@ -93,6 +102,7 @@ impl Unit {
     pub fn name(self) -> &'static str {
         match self {
             Unit::Microseconds | Unit::MicrosecondsOneWay => "µs",
+            Unit::ThousandsPerSecond => "k/s",
             Unit::MillionsPerSecond => "M/s",
             Unit::GigabytesPerSecond(_) => "GB/s",
             Unit::Bytes => "B",
@@ -104,7 +114,15 @@ impl Unit {
 impl Contender {
     fn new(program: Program, operation: &'static str, size: usize) -> Contender {
         let (programs, variables) = ([program; 2], Vec::new());
-        Contender { programs, operation, size, variables, is_over_veth: false, is_pinned: true }
+        Contender {
+            programs,
+            operation,
+            size,
+            variables,
+            is_over_veth: false,
+            is_pinned: true,
+            round_seconds: ROUND_SECONDS,
+        }
     }
 
     pub fn needs_gpu(&self) -> bool {
@@ -177,7 +195,7 @@ impl Case {
         Case { perftest: Some(perftest), ..self }
     }
 
-    fn by(self, method: Method) -> Case {
+    pub fn by(self, method: Method) -> Case {
         Case { method, ..self }
     }
 }
@@ -194,6 +212,7 @@ pub fn all() -> Vec<Case> {
     [
         small_messages,
         large_messages,
+        service_cases::http,
         defaults,
         agents,
         engine_cases::on_the_host,
@@ -238,7 +257,7 @@ fn small_messages() -> Vec<Case> {
             shm("shared_rate"),
             ("local handle", shm("tag_rate")),
             rate,
-            Target::None,
+            AtLeast(0.8),
         ),
     ];
     if cfg!(ucx_1_22) {

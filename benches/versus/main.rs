@@ -7,6 +7,7 @@ mod pair;
 mod peers;
 mod perftest;
 mod report;
+mod service_cases;
 mod tools;
 
 use std::cell::LazyCell;
@@ -94,17 +95,25 @@ fn measure<'a>(
                 }
             }
         }
-        Method::Interleaved => {
+        Method::Interleaved | Method::Percentile(_) => {
             for _ in 0..arguments.launches {
                 let mut pairs = contenders.map(Pair::start);
-                let counts = pairs.each_mut().map(Pair::warm_up);
+                let mut turns = pairs.each_mut().map(|pair| match case.method {
+                    Method::Percentile(count) => {
+                        Box::new(move || pair.run(count)) as Box<dyn FnMut() -> f64>
+                    }
+                    _ => {
+                        let count = pair.warm_up();
+                        Box::new(move || pair.run(count) / count as f64)
+                    }
+                });
                 for round in 0..usize::from(arguments.rounds) {
                     // Neither always goes first.
                     for side in [round % 2, 1 - round % 2] {
-                        let each = pairs[side].run(counts[side]) / counts[side] as f64;
-                        samples[side].values.push(case.unit.of(each));
+                        samples[side].values.push(case.unit.of(turns[side]()));
                     }
                 }
+                drop(turns);
                 for (pair, samples) in pairs.into_iter().zip(&mut samples) {
                     samples.transport = pair.finish();
                 }

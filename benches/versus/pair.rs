@@ -13,12 +13,10 @@ use ucx_test_support::{Hosts, Peer, without_ucx_settings};
 use crate::cases::{Contender, Program};
 use crate::tools;
 
-/// Short enough that the machine changes little between one contender's round and the other's.
-const ROUND_SECONDS: f64 = 0.02;
-
 pub struct Pair {
     peers: [Peer; 2],
     transport: String,
+    round_seconds: f64,
     _hosts: Option<Hosts>,
 }
 
@@ -62,7 +60,12 @@ impl Pair {
         peers[0].channel.send(&second);
         peers[1].channel.send(&first);
         let [transport, _] = peers.each_mut().map(|peer| peer.channel.recv());
-        Pair { peers, transport: String::from_utf8(transport).unwrap(), _hosts: hosts }
+        Pair {
+            peers,
+            transport: String::from_utf8(transport).unwrap(),
+            round_seconds: contender.round_seconds,
+            _hosts: hosts,
+        }
     }
 
     fn ask(&mut self, count: u64) -> [Vec<u8>; 2] {
@@ -83,8 +86,8 @@ impl Pair {
         loop {
             // The faster of two, so that one stall does not make every round short.
             let seconds = self.run(count).min(self.run(count));
-            if seconds > ROUND_SECONDS / 4.0 {
-                return ((count as f64 * ROUND_SECONDS / seconds) as u64).max(2);
+            if seconds > self.round_seconds / 4.0 {
+                return ((count as f64 * self.round_seconds / seconds) as u64).max(2);
             }
             count *= 4;
         }

@@ -4,6 +4,7 @@ pub mod agent;
 mod counted;
 pub mod engine;
 mod growth;
+mod http;
 mod ucp;
 
 use std::env;
@@ -31,6 +32,7 @@ pub fn serve(task: &Task) {
     let served = match task.operation.split('_').next() {
         Some("agent") => agent::serve(task),
         Some("engine") => engine::serve(task),
+        Some("http") => http::serve(task),
         Some("memcpy") => agent::memcpy(task),
         Some("counted") => counted::run(task),
         Some("descriptors" | "endpoints" | "receives" | "connections") => growth::serve(task),
