@@ -253,6 +253,13 @@ fn small_messages() -> Vec<Case> {
             AtMost(1.25),
         ),
         Case::new(
+            "tokio latency 8 B shm, shared",
+            shm("shared_lat"),
+            ("C", shm("tag_lat").in_c()),
+            latency,
+            Target::None,
+        ),
+        Case::new(
             "shared handle rate 8 B shm",
             shm("shared_rate"),
             ("local handle", shm("tag_rate")),

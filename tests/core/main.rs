@@ -16,6 +16,7 @@ mod failures;
 mod rdma;
 mod requests;
 mod rma;
+mod runtimes;
 mod sleeping;
 mod streams;
 mod tags;

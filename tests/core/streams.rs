@@ -1,4 +1,4 @@
-use std::io::{self, Read, Write};
+use std::io::{self, IoSlice, Read, Write};
 
 use futures::executor::block_on;
 use futures::{AsyncReadExt, AsyncWriteExt, FutureExt};
@@ -256,4 +256,47 @@ fn flushed_bytes_arrive_though_the_stream_and_its_worker_are_dropped() {
             assert!(arrived == bytes);
         }
     }
+}
+
+/// The reader starts late, so that most writes return before UCX has taken their bytes, and the
+/// receiver runs out of fragments that it may hold.
+#[test]
+fn vectored_writes_keep_no_hold_on_the_callers_bytes() {
+    const LEN: usize = 4 << 20;
+    pairs(
+        Setup::all(),
+        |side| {
+            let (mut stream, all) = (side.endpoint().stream().unwrap(), pattern(1, LEN));
+            let (mut random, mut done) = (fastrand::Rng::with_seed(1), 0);
+            assert_eq!(Write::write_vectored(&mut stream, &[IoSlice::new(&[])]).unwrap(), 0);
+            side.tell(b"writing");
+            while done < LEN {
+                let most = (LEN - done).min(1 << random.u32(0..20));
+                let mut bytes = all[done..][..most].to_vec();
+                let mut cuts = [0, random.usize(..=most), random.usize(..=most), most];
+                cuts.sort();
+                let slices =
+                    Vec::from_iter(cuts.windows(2).map(|cut| IoSlice::new(&bytes[cut[0]..cut[1]])));
+                let count = Write::write_vectored(&mut stream, &slices).unwrap();
+                assert_eq!(count, most.min(256 << 10));
+                bytes.fill(0);
+                done += count;
+            }
+            stream.finish().unwrap();
+        },
+        |side| {
+            let mut stream = side.endpoint().stream().unwrap();
+            side.channel().recv();
+            std::thread::sleep(MOMENT);
+            side.worker.sleep(MOMENT).wait();
+            let (mut random, mut all) = (fastrand::Rng::with_seed(2), Vec::new());
+            let mut room = vec![0; 1 << 18];
+            while let count @ 1.. =
+                Read::read(&mut stream, &mut room[..1 << random.u32(0..=18)]).unwrap()
+            {
+                all.extend_from_slice(&room[..count]);
+            }
+            assert!(all == pattern(1, LEN));
+        },
+    );
 }

@@ -3,7 +3,9 @@
 use std::array;
 use std::sync::Arc;
 
-use ucx::{Address, Context, Descriptor, Endpoint, Inbox, RemoteRegion, Slice, Threading, Worker};
+use ucx::{
+    Address, Context, Descriptor, Endpoint, Inbox, RemoteRegion, Shared, Slice, Threading, Worker,
+};
 
 use super::{Harness, Result, Task, counting, timed};
 
@@ -41,7 +43,7 @@ pub fn serve<M: Threading>(
     let (address, descriptor): (Address, Descriptor) = serde_json::from_slice(&theirs)?;
     let peer = worker.connect_worker(&address)?;
     let (inbox, remote) = (worker.am_inbox(1)?, peer.attach(&descriptor)?);
-    let side = Side { is_initiator, worker, peer, inbox, remote };
+    let side = Arc::new(Side { is_initiator, worker, peer, inbox, remote });
     side.meet()?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -57,6 +59,13 @@ pub fn serve<M: Threading>(
                 ("tokio_lat", _) => {
                     let local = (&side.worker as &dyn std::any::Any).downcast_ref::<Worker>();
                     runtime.block_on(local.unwrap().run_until(side.async_latency(count)))??
+                }
+                ("shared_lat", _) => {
+                    let shared = (&side as &dyn std::any::Any).downcast_ref::<Arc<Side<Shared>>>();
+                    let side = shared.unwrap().clone();
+                    let task =
+                        async move { side.async_latency(count).await.map_err(|it| it.to_string()) };
+                    runtime.block_on(runtime.spawn(task))??
                 }
                 ("tag_rate" | "shared_rate", true) => side.send_words(count)?,
                 ("tag_rate" | "shared_rate", false) => side.receive_words(count)?,

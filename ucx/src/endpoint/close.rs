@@ -348,6 +348,7 @@ impl EndpointState {
     /// Lets go of all that refers to UCX's endpoint, and returns its handle.
     pub(super) fn forget_handle(&self) -> sys::ucp_ep_h {
         self.stream.borrow_mut().release_checkpoints(self.core());
+        self.stream.borrow_mut().release_fragments();
         if self.stream.borrow().is_open {
             self.core().extension::<Table>().remove_stream_reader();
         }

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
+use std::ptr;
+use std::rc::Rc;
 
 use ucx_sys as sys;
 
@@ -11,10 +13,42 @@ use crate::context::Features;
 use crate::error::{Error, ErrorKind, Result};
 use crate::worker::core::Core;
 
+/// How many of UCX's buffers the streams of one worker may hold. Each takes up to 64 KiB however
+/// little is in it, and UCX's pools never shrink. Beyond this, data is copied out of them.
+const MOST_FRAGMENTS: usize = 256;
+
+/// One piece of the stream, in the buffer that UCX received it in. Dropping it gives that back.
+struct Fragment {
+    /// Valid for as long as this exists: an endpoint releases its fragments before its handle.
+    endpoint: sys::ucp_ep_h,
+    bytes: *mut [u8],
+    read: usize,
+    _counted: Rc<()>,
+}
+
+impl Fragment {
+    fn unread(&self) -> &[u8] {
+        // SAFETY: UCX lends the bytes until their release.
+        let bytes = unsafe { &*self.bytes };
+        &bytes[self.read..]
+    }
+}
+
+impl Drop for Fragment {
+    fn drop(&mut self) {
+        // SAFETY: the endpoint is valid and its worker locked, and this is the data's one release.
+        unsafe { sys::ucp_stream_data_release(self.endpoint, self.bytes.cast()) };
+    }
+}
+
+/// The unread data is `bytes` and then `fragments`. A reader that keeps up copies straight from
+/// the fragments.
 #[derive(Default)]
 pub(crate) struct StreamBuffer {
     bytes: VecDeque<u8>,
-    /// How many bytes were read so far.
+    fragments: VecDeque<Fragment>,
+    /// How many bytes have arrived so far, and how many of them were read.
+    received: u64,
     position: u64,
     /// The peer's checkpoints, each with the position at which to answer it.
     checkpoints: VecDeque<(u64, *mut c_void)>,
@@ -32,7 +66,7 @@ impl StreamBuffer {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.bytes.len()
+        (self.received - self.position) as usize
     }
 
     /// Moves bytes into `into`, and returns how many.
@@ -41,26 +75,41 @@ impl StreamBuffer {
     ///
     /// `into` must be writable host memory.
     unsafe fn read(&mut self, core: &Core, into: *mut [u8]) -> usize {
-        let count = into.len().min(self.bytes.len());
-        let (front, back) = self.bytes.as_slices();
-        let first = count.min(front.len());
-        // SAFETY: the two halves of the ring give `count` bytes in all, which `into` has room for.
-        unsafe {
-            into.cast::<u8>().copy_from(front.as_ptr(), first);
-            into.cast::<u8>().add(first).copy_from(back.as_ptr(), count - first);
+        let count = into.len().min(self.len());
+        let mut done = 0;
+        while done < count {
+            let waiting = match self.fragments.front() {
+                Some(fragment) if self.bytes.is_empty() => fragment.unread(),
+                _ => self.bytes.as_slices().0,
+            };
+            let len = waiting.len().min(count - done);
+            // SAFETY: `into` has room for `count` bytes, and is no part of this buffer.
+            unsafe { into.cast::<u8>().add(done).copy_from_nonoverlapping(waiting.as_ptr(), len) };
+            done += len;
+            if !self.bytes.is_empty() {
+                self.bytes.drain(..len);
+            } else if len < waiting.len() {
+                self.fragments[0].read += len;
+            } else {
+                self.fragments.pop_front();
+            }
         }
-        self.bytes.drain(..count);
         self.position += count as u64;
         self.answer_checkpoints(core, self.position);
         count
     }
 
+    /// Copies what is still in UCX's memory, and gives that back.
+    pub(super) fn release_fragments(&mut self) {
+        self.fragments.drain(..).for_each(|fragment| self.bytes.extend(fragment.unread()));
+    }
+
     /// Returns false if the reader is there already.
     pub(super) fn hold_checkpoint(&mut self, descriptor: *mut c_void) -> bool {
-        if !self.bytes.is_empty() {
-            self.checkpoints.push_back((self.position + self.bytes.len() as u64, descriptor));
+        if self.len() > 0 {
+            self.checkpoints.push_back((self.received, descriptor));
         }
-        !self.bytes.is_empty()
+        self.len() > 0
     }
 
     pub(super) fn end(&mut self, core: &Core) {
@@ -120,19 +169,20 @@ impl EndpointState {
         if self.handle().is_null() || !self.core().profile.features.contains(Features::STREAM) {
             return;
         }
+        let (endpoint, table) = (self.handle(), self.core().extension::<Table>());
+        let (mut stream, mut len) = (self.stream.borrow_mut(), 0);
         loop {
-            let mut len = 0;
-            // SAFETY: the handle is valid. UCX lends `len` bytes until their release.
-            unsafe {
-                let data = sys::ucp_stream_recv_data_nb(self.handle(), &mut len);
-                if !sys::UCS_PTR_IS_PTR(data) {
-                    break;
-                }
-                self.stream
-                    .borrow_mut()
-                    .bytes
-                    .extend(std::slice::from_raw_parts(data.cast::<u8>(), len));
-                sys::ucp_stream_data_release(self.handle(), data);
+            // SAFETY: the handle is valid.
+            let data = unsafe { sys::ucp_stream_recv_data_nb(endpoint, &mut len) };
+            if !sys::UCS_PTR_IS_PTR(data) {
+                break;
+            }
+            let bytes = ptr::slice_from_raw_parts_mut(data.cast(), len);
+            let _counted = table.fragments.clone();
+            stream.fragments.push_back(Fragment { endpoint, bytes, read: 0, _counted });
+            stream.received += len as u64;
+            if Rc::strong_count(&table.fragments) > MOST_FRAGMENTS {
+                stream.release_fragments();
             }
             self.waiters.wake_all(self.core());
         }

@@ -1,10 +1,10 @@
 //! A worker's endpoints, by UCX's handle. Callbacks find them here, so a late one finds nothing.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::ffi::c_void;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use ucx_sys as sys;
 
 use super::EndpointId;
@@ -28,6 +28,8 @@ pub(crate) struct Table {
     pub(crate) arrivals: WaitList,
     /// How many streams and stream receives want the data that arrives.
     streams: Cell<usize>,
+    /// Each of UCX's buffers that a stream holds has a clone of this, which counts them.
+    pub(super) fragments: Rc<()>,
 }
 
 impl Table {

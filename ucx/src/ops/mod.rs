@@ -10,6 +10,7 @@ pub(crate) mod probe;
 pub(crate) mod rma;
 pub(crate) mod stream;
 pub(crate) mod stream_io;
+mod stream_write;
 pub(crate) mod tag;
 
 pub use batch::Block;

@@ -1,22 +1,23 @@
 //! An endpoint's byte stream behind the I/O traits of `std`, `futures` and `tokio`.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::io::IoSlice;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{self, Poll, Waker, ready};
+use std::task::{self, Poll, ready};
 use std::time::Duration;
 use std::{fmt, future, io};
 
+use super::stream_write::Source;
 use crate::endpoint::control_header::Header;
 use crate::endpoint::state::EndpointState;
 use crate::endpoint::table::Table;
 use crate::endpoint::{Endpoint, control};
 use crate::error::{Error, ErrorKind, Result};
 use crate::request::posted::{Completion, Transfer};
-use crate::request::{Operation, Request, poll_next};
-use crate::worker::Worker;
-use crate::worker::core::Core;
-use crate::worker::lock::Locked;
+use crate::request::{Request, with_budget};
+use crate::worker::bound::Bound;
 use crate::worker::threading::{Local, Threading};
 use crate::worker::wait_list::Ticket;
 
@@ -33,17 +34,17 @@ impl<M: Threading> Endpoint<M> {
     ///
     /// By worker address, each side must have made its endpoint to the other before either writes.
     pub fn stream(&self) -> Result<Stream<M>> {
-        self.inner.with(|state, core| {
+        let reader = self.inner.with(|state, core| {
             state.check_new_reader()?;
             state.stream.borrow_mut().is_open = true;
             state.collect_stream_data();
             if !state.handle().is_null() {
                 core.extension::<Table>().add_stream_reader(core);
             }
-            Ok::<(), Error>(())
+            Ok::<_, Error>(Bound::new(self.worker(), Reader(Rc::clone(state), RefCell::default())))
         })?;
         Ok(Stream {
-            readable: None,
+            reader,
             sends: VecDeque::new(),
             spare: Vec::new(),
             checkpoints: VecDeque::new(),
@@ -66,9 +67,9 @@ impl<M: Threading> Endpoint<M> {
 ///
 /// A peer on plain UCX has neither flow control nor an end of file: its close reads as an error.
 pub struct Stream<M: Threading = Local> {
-    readable: Option<Request<Readable, M>>,
-    sends: VecDeque<Request<Transfer<Vec<u8>>, M>>,
-    spare: Vec<Vec<u8>>,
+    reader: Bound<Reader, M>,
+    sends: VecDeque<Request<Transfer<Source>, M>>,
+    spare: Vec<Source>,
     checkpoints: VecDeque<Request<Completion, M>>,
     since_checkpoint: usize,
     end: End<M>,
@@ -109,25 +110,43 @@ impl<M: Threading> Stream<M> {
         Ok(worker.block_on_timeout(future::poll_fn(|cx| poll(self, cx)), timeout)??)
     }
 
-    fn poll_read_into(
+    /// # Safety
+    ///
+    /// `into` must be writable host memory.
+    unsafe fn poll_read_into(
+        &mut self,
+        cx: &mut task::Context<'_>,
+        into: *mut [u8],
+    ) -> Poll<Result<usize>> {
+        if into.is_empty() {
+            return Poll::Ready(Ok(0));
+        }
+        // SAFETY: only the reference is taken here. It is used with the worker locked.
+        let Reader(state, ticket) = unsafe { self.reader.get_unlocked() };
+        with_budget(cx, |waker| {
+            let core = self.reader.worker().poll_until(waker, |core, waker| {
+                state.waiters.poll(core, &mut ticket.borrow_mut(), waker, || state.is_readable())
+            })?;
+            state.waiters.leave(&core, &ticket.take());
+            // SAFETY: the caller's promise.
+            Some(unsafe { state.read_stream(into) })
+        })
+    }
+
+    fn poll_read_slice(
         &mut self,
         cx: &mut task::Context<'_>,
         into: &mut [u8],
     ) -> Poll<Result<usize>> {
-        let Stream { readable, endpoint, .. } = self;
-        if into.is_empty() {
-            return Poll::Ready(Ok(0));
-        }
-        ready!(poll_next(readable, cx, || {
-            endpoint.inner.with(|state, _| {
-                Request::pending(endpoint.worker(), Readable(Rc::clone(state), Ticket::default()))
-            })
-        }));
         // SAFETY: `into` is an exclusive slice.
-        Poll::Ready(endpoint.inner.with(|state, _| unsafe { state.read_stream(into) }))
+        unsafe { self.poll_read_into(cx, into) }
     }
 
-    fn poll_write_from(&mut self, cx: &mut task::Context<'_>, bytes: &[u8]) -> Poll<Result<usize>> {
+    fn poll_write_from(
+        &mut self,
+        cx: &mut task::Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<Result<usize>> {
         if !matches!(self.end, End::Open) {
             return Poll::Ready(Err(Error::new(
                 ErrorKind::Closed,
@@ -140,10 +159,13 @@ impl<M: Threading> Stream<M> {
             _ = ready!(Pin::new(&mut self.checkpoints[0]).poll(cx));
             self.checkpoints.pop_front();
         }
-        let mut chunk = self.spare.pop().unwrap_or_default();
-        chunk.clear();
-        chunk.extend_from_slice(&bytes[..bytes.len().min(CHUNK)]);
-        let (len, mut send) = (chunk.len(), self.endpoint.stream_send(chunk));
+        let len = slices.iter().fold(0, |len, slice| CHUNK.min(len + slice.len()));
+        // An empty send fails an assertion in a receiver on UCX 1.13.
+        if len == 0 {
+            return Poll::Ready(self.endpoint.error().map_or(Ok(0), Err));
+        }
+        let source = self.spare.pop().unwrap_or_default();
+        let mut send = self.endpoint.write_to_stream(slices, len, source);
         if send.is_finished() {
             self.spare.push(send.wait()?)
         } else {
@@ -191,13 +213,17 @@ impl<M: Threading> Stream<M> {
 
 impl<M: Threading> io::Read for Stream<M> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.block(|stream, cx| stream.poll_read_into(cx, into))
+        self.block(|stream, cx| stream.poll_read_slice(cx, into))
     }
 }
 
 impl<M: Threading> io::Write for Stream<M> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.block(|stream, cx| stream.poll_write_from(cx, bytes))
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.block(|stream, cx| stream.poll_write_from(cx, slices))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -211,21 +237,31 @@ impl<M: Threading> futures_io::AsyncRead for Stream<M> {
         cx: &mut task::Context<'_>,
         into: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        self.get_mut().poll_read_into(cx, into).map_err(Into::into)
+        self.get_mut().poll_read_slice(cx, into).map_err(Into::into)
     }
 }
 
-/// The two `AsyncWrite` traits differ in one name.
+/// The two `AsyncWrite` traits differ in one name, and in one method that only tokio's has.
 macro_rules! async_write {
-    ($trait:path, $poll_end:ident) => {
+    ($trait:path, $poll_end:ident, { $($more:item)* }) => {
         impl<M: Threading> $trait for Stream<M> {
             fn poll_write(
                 self: Pin<&mut Self>,
                 cx: &mut task::Context<'_>,
                 bytes: &[u8],
             ) -> Poll<io::Result<usize>> {
-                self.get_mut().poll_write_from(cx, bytes).map_err(Into::into)
+                self.get_mut().poll_write_from(cx, &[IoSlice::new(bytes)]).map_err(Into::into)
             }
+
+            fn poll_write_vectored(
+                self: Pin<&mut Self>,
+                cx: &mut task::Context<'_>,
+                slices: &[IoSlice<'_>],
+            ) -> Poll<io::Result<usize>> {
+                self.get_mut().poll_write_from(cx, slices).map_err(Into::into)
+            }
+
+            $($more)*
 
             fn poll_flush(
                 self: Pin<&mut Self>,
@@ -241,9 +277,13 @@ macro_rules! async_write {
     };
 }
 
-async_write!(futures_io::AsyncWrite, poll_close);
+async_write!(futures_io::AsyncWrite, poll_close, {});
 #[cfg(feature = "tokio")]
-async_write!(tokio::io::AsyncWrite, poll_shutdown);
+async_write!(tokio::io::AsyncWrite, poll_shutdown, {
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+});
 
 #[cfg(feature = "tokio")]
 impl<M: Threading> tokio::io::AsyncRead for Stream<M> {
@@ -252,8 +292,14 @@ impl<M: Threading> tokio::io::AsyncRead for Stream<M> {
         cx: &mut task::Context<'_>,
         into: &mut tokio::io::ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let room = into.initialize_unfilled_to(into.remaining().min(CHUNK));
-        let count = ready!(self.get_mut().poll_read_into(cx, room))?;
+        // SAFETY: the unfilled part is an exclusive slice, into which only received bytes go, so
+        // the first `count` are then initialised.
+        let count = unsafe {
+            let room = std::ptr::from_mut(into.unfilled_mut()) as *mut [u8];
+            let count = ready!(self.get_mut().poll_read_into(cx, room))?;
+            into.assume_init(count);
+            count
+        };
         into.advance(count);
         Poll::Ready(Ok(()))
     }
@@ -265,22 +311,11 @@ impl<M: Threading> fmt::Debug for Stream<M> {
     }
 }
 
-/// Waits until a read would not block.
-struct Readable(Rc<EndpointState>, Ticket);
+/// A stream's place among those who wait on its endpoint.
+struct Reader(Rc<EndpointState>, RefCell<Ticket>);
 
-impl<M: Threading> Operation<M> for Readable {
-    type Output = ();
-
-    fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
-        let Readable(state, ticket) = self;
-        state.waiters.poll(core, ticket, waker, || state.is_readable())
-    }
-
-    fn finish(self, _: &Worker<M>, core: Locked<'_>) {
-        Operation::<M>::abandon(self, &core);
-    }
-
-    fn abandon(self, core: &Core) {
-        self.0.waiters.leave(core, &self.1);
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.0.waiters.leave(self.0.core(), self.1.get_mut());
     }
 }

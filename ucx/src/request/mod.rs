@@ -250,24 +250,39 @@ impl<O: Operation<M>, M: Threading> Future for Request<O, M> {
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<O::Output> {
-        #[cfg(feature = "tokio")]
-        let charge = task::ready!(budget::Charge::begin(cx));
-        let output = self.get_mut().try_finish(
+        with_budget(
+            cx,
             #[inline(always)]
-            |worker, operation| {
-                worker.poll_until(
-                    cx.waker(),
+            |waker| {
+                self.get_mut().try_finish(
                     #[inline(always)]
-                    |core, waker| operation.poll(core, waker),
+                    |worker, operation| {
+                        worker.poll_until(
+                            waker,
+                            #[inline(always)]
+                            |core, waker| operation.poll(core, waker),
+                        )
+                    },
                 )
             },
-        );
-        #[cfg(feature = "tokio")]
-        if output.is_some() {
-            charge.complete();
-        }
-        output.map_or(Poll::Pending, Poll::Ready)
+        )
     }
+}
+
+/// Runs one `poll`, whose `None` means pending, unless the tokio task has spent its budget.
+#[inline(always)]
+pub(crate) fn with_budget<T>(
+    cx: &mut task::Context<'_>,
+    poll: impl FnOnce(&Waker) -> Option<T>,
+) -> Poll<T> {
+    #[cfg(feature = "tokio")]
+    let charge = task::ready!(budget::Charge::begin(cx));
+    let output = poll(cx.waker());
+    #[cfg(feature = "tokio")]
+    if output.is_some() {
+        charge.complete();
+    }
+    output.map_or(Poll::Pending, Poll::Ready)
 }
 
 impl<O: Operation<M>, M: Threading> futures_core::FusedFuture for Request<O, M> {

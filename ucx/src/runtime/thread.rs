@@ -7,7 +7,7 @@ use std::time::Instant;
 use crate::error::{Error, Result};
 use crate::worker::core::Core;
 use crate::worker::doorbell::Doorbell;
-use crate::worker::idle::{NAP, Rest};
+use crate::worker::idle::NAP;
 use crate::worker::lock::Locked;
 use crate::worker::sleep::{Driver, State};
 
@@ -22,16 +22,19 @@ pub(super) fn start(core: Arc<Core>) -> Result<()> {
     started.map(drop).map_err(|error| Error::from_os(error, "starting the progress thread"))
 }
 
-fn drive(core: &Core, bell: &Doorbell) {
+fn drive(unlocked: &Core, bell: &Doorbell) {
     loop {
-        let core = Locked::after_others(core);
+        let core = Locked::after_others(unlocked);
         if !core.is_alive() {
             return;
         }
         core.sleep.state.set(State::Awake);
         let rest = if core.sleep.is_attended() {
             core.sleep.state.set(State::Aside);
-            Rest { event_fd: None, until: Some(Instant::now() + NAP) }
+            drop(core);
+            // Taking the lock for each look would hold up those who are driving.
+            while !bell.wait(None, Some(Instant::now() + NAP)) && unlocked.sleep.take_visit() {}
+            continue;
         } else if core.turn() {
             continue;
         } else if !core.has_spun_enough() {

@@ -6,7 +6,7 @@
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::os::fd::AsRawFd;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
+use foldhash::HashMap;
 use ucx_sys as sys;
 
 use super::doorbell::Doorbell;

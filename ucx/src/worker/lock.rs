@@ -31,11 +31,20 @@ pub(super) struct Lock {
 impl Lock {
     #[inline]
     fn acquire(&self) {
-        let guard = match self.mutex.try_lock() {
-            Ok(guard) => guard,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => self.wait_for_it(),
-        };
+        self.keep(self.try_lock().unwrap_or_else(|| self.wait_for_it()));
+    }
+
+    #[inline]
+    fn try_lock(&self) -> Option<MutexGuard<'_, ()>> {
+        match self.mutex.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    #[inline]
+    fn keep(&self, guard: MutexGuard<'_, ()>) {
         // SAFETY: only the holder touches the cell, and it releases while it still borrows `self`.
         self.guard.set(Some(unsafe {
             mem::transmute::<MutexGuard<'_, ()>, MutexGuard<'static, ()>>(guard)
@@ -92,6 +101,16 @@ impl<'a> Locked<'a> {
         Locked { core, flags: HOLDS_MUTEX, _stays_on_its_thread: PhantomData }
     }
 
+    /// As [`new`](Self::new), unless that would have to wait, or get ahead of a thread that waits.
+    #[cfg(feature = "tokio")]
+    pub(super) fn try_new(core: &'a Core) -> Option<Self> {
+        if core.lock.is_wanted() {
+            return None;
+        }
+        core.lock.keep(core.lock.try_lock()?);
+        Some(Locked { core, flags: HOLDS_MUTEX, _stays_on_its_thread: PhantomData })
+    }
+
     /// As [`new`](Self::new), for a loop that would otherwise hold the lock nearly always.
     pub(crate) fn after_others(core: &'a Core) -> Self {
         core.lock.give_way();
@@ -144,6 +163,14 @@ extern "C" fn deliver(core: &Core, flags: u8) {
     let mut more = true;
     while more {
         core.settle();
+        // While a stream is open, every call comes here, and most have nothing to deliver.
+        if core.deliveries.borrow().is_empty() && !(runs_tasks && core.tasks.has_due()) {
+            core.needs_attention.set(core.is_watching());
+            if shared {
+                core.lock.release();
+            }
+            break;
+        }
         let mut batch: [Option<Delivery>; 8] = Default::default();
         {
             let mut due = core.deliveries.borrow_mut();

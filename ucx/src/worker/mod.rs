@@ -10,6 +10,8 @@ pub(crate) mod lock;
 pub(crate) mod params;
 pub(crate) mod parked;
 pub(crate) mod queue_watch;
+#[cfg(feature = "tokio")]
+mod runtime_task;
 pub(crate) mod sleep;
 pub(crate) mod slots;
 pub(crate) mod tasks;

@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::os::fd::RawFd;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -45,9 +47,15 @@ pub(crate) struct Sleep {
     pause: Cell<Option<Instant>>,
     /// Whether a caller is spinning on a shared worker now, or has driven it lately.
     pub(super) has_spinner: Cell<bool>,
-    visited: Cell<bool>,
+    /// The progress thread reads this one without the lock.
+    visited: AtomicBool,
     /// Whether someone began to rely on the progress thread during that spin.
     pub(super) thread_is_needed: Cell<bool>,
+    /// How many tasks on the user's runtime exist to drive a shared worker; see `runtime_task.rs`.
+    #[cfg(feature = "tokio")]
+    pub(super) runtime_tasks: Cell<u8>,
+    /// Whether one of them has run lately, so that futures can rely on it.
+    pub(super) runtime_is_driving: Cell<bool>,
     /// Decides whether a future's poll spins; see `wait.rs`.
     pub(super) poll_credit: Cell<i32>,
 }
@@ -62,20 +70,38 @@ impl Sleep {
             idle: Idle::new(spin),
             pause: Cell::new(None),
             has_spinner: Cell::new(false),
-            visited: Cell::new(false),
+            visited: AtomicBool::new(false),
             thread_is_needed: Cell::new(false),
+            #[cfg(feature = "tokio")]
+            runtime_tasks: Cell::new(0),
+            runtime_is_driving: Cell::new(false),
             poll_credit: Cell::new(0),
         }
     }
 
     #[inline]
     pub(super) fn note_visit(&self) {
-        self.visited.set(true);
+        self.visited.store(true, Relaxed);
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(super) fn note_runtime_turn(&self) {
+        self.runtime_is_driving.set(true);
+        self.note_visit();
+    }
+
+    /// Whether anyone has driven the worker since this was last asked. It needs no lock.
+    pub(crate) fn take_visit(&self) -> bool {
+        self.visited.swap(false, Relaxed)
     }
 
     /// Whether callers are driving the worker, so that the progress thread would only compete.
     pub(crate) fn is_attended(&self) -> bool {
-        self.visited.replace(false) || self.has_spinner.get()
+        let is_attended = self.take_visit() || self.has_spinner.get();
+        if !is_attended {
+            self.runtime_is_driving.set(false);
+        }
+        is_attended
     }
 
     /// Makes sure that the driver is awake at `deadline`.
@@ -88,8 +114,12 @@ impl Sleep {
 
     #[cold]
     fn wake_driver(&self, core: &Core) {
-        self.state.set(State::Awake);
         self.idle.restart();
+        self.signal_driver(core);
+    }
+
+    fn signal_driver(&self, core: &Core) {
+        self.state.set(State::Awake);
         match &mut *self.driver.borrow_mut() {
             Driver::Futures(alarm) => alarm
                 .iter()
@@ -125,12 +155,24 @@ impl Core {
 
     /// Calls the progress thread back, because the caller is about to rely on it.
     pub(super) fn hand_over(&self) {
-        self.sleep.visited.set(false);
+        if self.recall_thread() {
+            self.sleep.idle.restart();
+        }
+    }
+
+    /// As [`hand_over`](Self::hand_over), but the thread may go straight to sleep if the worker has
+    /// been idle for long enough. Returns whether it was woken.
+    pub(super) fn recall_thread(&self) -> bool {
+        self.sleep.visited.store(false, Relaxed);
         if self.sleep.has_spinner.get() {
             self.sleep.thread_is_needed.set(true);
-        } else if self.sleep.state.get() == State::Aside {
-            self.sleep.wake_driver(self);
+            return false;
         }
+        let is_aside = self.sleep.state.get() == State::Aside;
+        if is_aside {
+            self.sleep.signal_driver(self);
+        }
+        is_aside
     }
 
     /// Holds progress back until `until`, so that the transport pushes back on senders. Pending
@@ -188,6 +230,7 @@ impl Core {
         let alarm = match &*self.sleep.driver.borrow() {
             Driver::Futures(alarm) => Some(alarm.clone()),
             Driver::Task(_) => return,
+            Driver::Thread(_) if self.sleep.runtime_is_driving.get() => return,
             Driver::Thread(_) => None,
         };
         let Some(alarm) = alarm else { return self.hand_over() };

@@ -21,6 +21,17 @@ const STEPS_PER_LOOK: u32 = 64;
 const STEPS_AFTER_A_SUCCESS: u32 = 4 * STEPS_PER_LOOK;
 const POLL_SPINS_IN_A_ROW: i32 = 256;
 const POLLS_AFTER_A_FAILED_SPIN: i32 = 16;
+/// While a runtime's own task drives the worker, a spin gains little, and holds other tasks up.
+const POLLS_AFTER_A_FAILED_SPIN_IN_A_RUNTIME: i32 = 1024;
+
+/// How a spin has ended.
+#[derive(Clone, Copy, PartialEq)]
+enum Spin {
+    Ready,
+    /// Not ready, but the worker had other work.
+    Busy,
+    Idle,
+}
 
 fn has_passed(deadline: Option<Instant>) -> bool {
     deadline.is_some_and(|deadline| Instant::now() >= deadline)
@@ -38,8 +49,8 @@ impl<M: Threading> Worker<M> {
         }
         let core = self.lock().driving();
         match spin(&core, STEPS_PER_LOOK, false, &mut is_ready) {
-            None => Some(core),
-            Some(_) => None,
+            Spin::Ready => Some(core),
+            Spin::Busy | Spin::Idle => None,
         }
     }
 
@@ -58,13 +69,13 @@ impl<M: Threading> Worker<M> {
         let mut idle_since = None;
         loop {
             let core = self.lock().driving();
-            let Some(found_work) = spin(&core, STEPS_PER_LOOK, deadline.is_some(), &mut is_ready)
-            else {
+            let end = spin(&core, STEPS_PER_LOOK, deadline.is_some(), &mut is_ready);
+            if end == Spin::Ready {
                 return Some(core);
-            };
+            }
             // Sleeping takes the event fd's signal from whoever else sleeps on it.
             core.rouse();
-            let found_work = core.turn() || found_work;
+            let found_work = core.turn() || end == Spin::Busy;
             if is_ready(&core, None) {
                 return Some(core);
             }
@@ -107,10 +118,11 @@ impl<M: Threading> Worker<M> {
         if !core.sleep.has_spinner.replace(true) {
             let mut idle_since = None;
             let ready = loop {
-                let Some(found_work) = spin(&core, STEPS_PER_LOOK, true, &mut is_ready) else {
+                let end = spin(&core, STEPS_PER_LOOK, true, &mut is_ready);
+                if end == Spin::Ready {
                     break true;
-                };
-                if core.turn() || found_work {
+                }
+                if core.turn() || end == Spin::Busy {
                     idle_since = None;
                 }
                 if has_passed(deadline)
@@ -162,48 +174,59 @@ impl<M: Threading> Worker<M> {
         if core.tasks.is_driven_here() {
             return is_ready(&core, Some(waker)).then_some(core);
         }
+        let runtime_is_driving = M::SHARED && core.sleep.runtime_is_driving.get();
         let credit = core.sleep.poll_credit.get();
         core.sleep.poll_credit.set(if credit < POLL_SPINS_IN_A_ROW { credit + 1 } else { 1 });
         let mut found_work = false;
         if (0..POLL_SPINS_IN_A_ROW).contains(&credit) && !core.sleep.idle.spin.is_zero() {
             let steps = if credit == 0 { STEPS_PER_LOOK } else { STEPS_AFTER_A_SUCCESS };
             match spin(&core, steps, false, &mut is_ready) {
-                None => return Some(core),
-                Some(any) => found_work = any,
+                Spin::Ready => return Some(core),
+                end => found_work = end == Spin::Busy,
             }
-            core.sleep.poll_credit.set(if credit == 0 { -POLLS_AFTER_A_FAILED_SPIN } else { 0 });
+            core.sleep.poll_credit.set(match credit {
+                _ if runtime_is_driving => -POLLS_AFTER_A_FAILED_SPIN_IN_A_RUNTIME,
+                0 => -POLLS_AFTER_A_FAILED_SPIN,
+                _ => 0,
+            });
+        } else if runtime_is_driving {
+            return is_ready(&core, Some(waker)).then_some(core);
         }
         found_work |= core.turn();
         if is_ready(&core, Some(waker)) {
             return Some(core);
         }
         core.keep_going(waker, found_work);
+        #[cfg(feature = "tokio")]
+        if M::SHARED {
+            super::runtime_task::spawn_if_wanted(&self.owner.core, core);
+        }
         None
     }
 }
 
-/// Steps until `is_ready` (`None`), or until it is time to look up: then says whether there was
-/// any work. `watch_clock` makes each piece of work such a time, as one can take long.
+/// Takes up to `steps` steps, until `is_ready`. It ends early if wakers are due or another thread
+/// wants the lock, and with `watch_clock` after any work, since one piece of it can take long.
 #[inline(always)]
 fn spin(
     core: &Core,
     mut steps: u32,
     watch_clock: bool,
     is_ready: &mut impl FnMut(&Core, Option<&Waker>) -> bool,
-) -> Option<bool> {
+) -> Spin {
     if is_ready(core, None) {
-        return None;
+        return Spin::Ready;
     }
     let mut any_work = false;
     loop {
         any_work |= core.step();
         if is_ready(core, None) {
-            return None;
+            return Spin::Ready;
         }
         steps -= 1;
         if steps == 0 || any_work && (watch_clock || core.has_deliveries()) || core.lock.is_wanted()
         {
-            return Some(any_work);
+            return if any_work { Spin::Busy } else { Spin::Idle };
         }
     }
 }
