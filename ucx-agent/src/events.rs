@@ -7,6 +7,7 @@ use ucx::{Shared, Worker};
 use crate::error::Error;
 use crate::identity::KeepAlive;
 use crate::inbox::{Inbox, Queue};
+use crate::sync::Lock;
 
 /// What an event counts for in its queue, which thus holds about 32,000.
 const EVENT_BYTES: usize = 4096;
@@ -46,16 +47,34 @@ pub enum Event {
     },
 }
 
+/// How many errors an agent has had outside any call, and the last one.
+#[derive(Default)]
+pub(crate) struct ErrorCount(Lock<(u64, Option<Error>)>);
+
+impl ErrorCount {
+    pub fn add(&self, error: &Error) {
+        let (count, last) = &mut *self.0.lock();
+        *count += 1;
+        *last = Some(error.clone());
+    }
+
+    pub fn get(&self) -> (u64, Option<Error>) {
+        self.0.lock().clone()
+    }
+}
+
 /// Where an agent's parts put its events. Clones share the queue.
 #[derive(Clone)]
 pub(crate) struct Events {
     agent: Arc<str>,
     queue: Arc<Queue<Event>>,
+    pub errors: Arc<ErrorCount>,
 }
 
 impl Events {
     pub fn new(agent: &str, stock: &Worker<Shared>, native: &Worker<Shared>) -> Events {
-        Events { agent: agent.into(), queue: Arc::new(Queue::new("event", stock, native)) }
+        let queue = Arc::new(Queue::new("event", stock, native));
+        Events { agent: agent.into(), queue, errors: Arc::default() }
     }
 
     pub fn inbox(&self, agent: KeepAlive) -> Inbox<Event> {
@@ -64,15 +83,18 @@ impl Events {
 
     pub fn announce(&self, event: Event) {
         tracing::debug!(agent = &*self.agent, ?event);
+        if let Event::Error(error) | Event::PeerLost { error, .. } = &event {
+            self.errors.add(error);
+        }
         if !self.queue.push(event, EVENT_BYTES) {
-            let count_in = |last: &mut Event| match last {
+            let add_to_missed = |last: &mut Event| match last {
                 Event::Missed { count } => {
                     *count += 1;
                     true
                 }
                 _ => false,
             };
-            self.queue.mark(count_in, Event::Missed { count: 1 });
+            self.queue.mark(add_to_missed, Event::Missed { count: 1 });
         }
     }
 

@@ -30,19 +30,19 @@ pub(crate) struct Queue<T> {
 }
 
 struct Items<T> {
-    weighed: VecDeque<(T, usize)>,
+    with_bytes: VecDeque<(T, usize)>,
     bytes: usize,
 }
 
 impl<T> Default for Items<T> {
     fn default() -> Self {
-        Items { weighed: VecDeque::new(), bytes: 0 }
+        Items { with_bytes: VecDeque::new(), bytes: 0 }
     }
 }
 
 impl<T> Items<T> {
     fn pop(&mut self) -> Option<T> {
-        let (item, bytes) = self.weighed.pop_front()?;
+        let (item, bytes) = self.with_bytes.pop_front()?;
         self.bytes -= bytes;
         Some(item)
     }
@@ -60,7 +60,7 @@ impl<T> Queue<T> {
             let has_room = items.bytes < QUEUE_BYTES;
             if has_room {
                 items.bytes += ITEM_BYTES + bytes;
-                items.weighed.push_back((item, ITEM_BYTES + bytes));
+                items.with_bytes.push_back((item, ITEM_BYTES + bytes));
             }
             has_room
         })
@@ -69,14 +69,19 @@ impl<T> Queue<T> {
     /// Appends a marker for discarded items, or changes the marker that is last already.
     pub fn mark(&self, merge: impl FnOnce(&mut T) -> bool, marker: T) {
         self.items.update(|items| {
-            if !items.weighed.back_mut().is_some_and(|(last, _)| merge(last)) {
-                items.weighed.push_back((marker, 0));
+            if !items.with_bytes.back_mut().is_some_and(|(last, _)| merge(last)) {
+                items.with_bytes.push_back((marker, 0));
             }
         });
     }
 
+    /// How many items wait, and what they count for against [`QUEUE_BYTES`].
+    pub fn fill(&self) -> (usize, usize) {
+        self.items.quietly(|items| (items.with_bytes.len(), items.bytes))
+    }
+
     pub fn drain(&self) -> Vec<T> {
-        self.items.quietly(std::mem::take).weighed.into_iter().map(|(item, _)| item).collect()
+        self.items.quietly(std::mem::take).with_bytes.into_iter().map(|(item, _)| item).collect()
     }
 }
 
@@ -139,7 +144,7 @@ impl<T> Drop for Inbox<T> {
 
 impl<T> fmt::Debug for Inbox<T> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let waiting = self.queue.items.quietly(|items| items.weighed.len());
+        let waiting = self.queue.items.quietly(|items| items.with_bytes.len());
         f.debug_struct("Inbox").field("waiting", &waiting).finish_non_exhaustive()
     }
 }

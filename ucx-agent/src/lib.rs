@@ -50,6 +50,7 @@ mod notifications;
 mod peers;
 mod ranges;
 mod regions;
+mod stats;
 mod sync;
 mod tasks;
 mod transfer;
@@ -59,6 +60,7 @@ mod wire;
 #[doc(hidden)]
 pub mod wire;
 mod workers;
+mod xfer_path;
 
 #[doc(no_inline)]
 pub use ucx;
@@ -82,6 +84,6 @@ pub use inbox::{Inbox, Recv};
 pub use limits::{MAX_BLOB_BYTES, MAX_NAME_BYTES, MAX_NOTIFICATION_BYTES};
 pub use notifications::Notification;
 pub use regions::RegistrationHandle;
-pub use transfer::{
-    Settled, Transfer, XferDlistHandle, XferPath, XferRequest, XferStatus, XferTelemetry,
-};
+pub use stats::{AgentStats, NotificationStats, PathStats, PeerStats, PendingStats, RegionStats};
+pub use transfer::{Settled, Transfer, XferDlistHandle, XferRequest, XferStatus, XferTelemetry};
+pub use xfer_path::XferPath;

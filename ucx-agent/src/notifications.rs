@@ -1,7 +1,7 @@
 //! Notifications: eager active messages with id 0, as NIXL sends them.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use ucx::{AmEnvelope, Protocol};
@@ -10,6 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::inbox::{QUEUE_BYTES, Queue};
 use crate::limits::{MAX_NOTIFICATION_BYTES, check_size};
 use crate::peers::Peer;
+use crate::stats::NotificationStats;
 use crate::sync::Deadline;
 use crate::tasks::Spawner;
 use crate::wire::{decode_notification, encode_notification};
@@ -50,14 +51,18 @@ pub(crate) struct Notifications {
     sender: String,
     tasks: Spawner,
     pub queue: Arc<Queue<Notification>>,
+    sent: AtomicU64,
+    received: AtomicU64,
+    discarded: AtomicU64,
 }
 
 impl Notifications {
     /// Starts to move notifications out of UCX's buffers, which are far larger than most of them.
     pub fn start(name: &str, workers: &Workers) -> Result<Arc<Notifications>> {
         let queue = Arc::new(Queue::new("notification", &workers.stock, &workers.native));
-        let this =
-            Arc::new(Notifications { sender: name.into(), tasks: workers.tasks.clone(), queue });
+        let (sender, tasks) = (name.into(), workers.tasks.clone());
+        let (sent, received, discarded) = Default::default();
+        let this = Arc::new(Notifications { sender, tasks, queue, sent, received, discarded });
         for (worker, is_stock) in [(&workers.stock, true), (&workers.native, false)] {
             let this = this.clone();
             workers.on_messages(worker, MESSAGE_ID, move |payload| {
@@ -70,7 +75,7 @@ impl Notifications {
 
     pub fn send(&self, peer: &Arc<Peer>, message: &[u8]) -> Result<()> {
         check_message(message)?;
-        if peer.backlog.quietly(|bytes| *bytes) >= BACKLOG_BYTES {
+        if peer.status.backlog.quietly(|bytes| *bytes) >= BACKLOG_BYTES {
             let name = peer.name();
             let message = format!("agent {name:?} is not taking in its notifications: try later");
             return Err(Error::new(ErrorKind::Exhausted, message));
@@ -81,22 +86,40 @@ impl Notifications {
         let mut send =
             endpoint.am_send(AmEnvelope::new(MESSAGE_ID).protocol(Protocol::Eager), payload);
         if send.is_finished() {
-            return send.wait().map(drop).map_err(|error| peer.explain(error.into()));
+            send.wait().map_err(|error| peer.explain(error.into()))?;
+            self.sent.fetch_add(1, Ordering::Relaxed);
+            return Ok(());
         }
-        peer.backlog.quietly(|bytes| *bytes += weight);
+        self.sent.fetch_add(1, Ordering::Relaxed);
+        peer.status.backlog.quietly(|bytes| *bytes += weight);
         let waiting = peer.clone();
         self.tasks.spawn(endpoint.worker(), async move {
             // A failure here is the peer's loss, which has an event of its own.
             let _ = send.await;
-            waiting.backlog.update(|bytes| *bytes -= weight);
+            waiting.status.backlog.update(|bytes| *bytes -= weight);
         });
         Ok(())
+    }
+
+    pub fn stats(&self) -> NotificationStats {
+        let (unread, unread_bytes) = self.queue.fill();
+        NotificationStats {
+            sent: self.sent.load(Ordering::Relaxed),
+            received: self.received.load(Ordering::Relaxed),
+            discarded: self.discarded.load(Ordering::Relaxed),
+            unread: unread as u64,
+            unread_bytes: unread_bytes as u64,
+            unread_limit: QUEUE_BYTES as u64,
+        }
     }
 
     fn take_in(&self, payload: &[u8]) -> Result<()> {
         let (sender, message) = decode_notification(payload)?;
         let notification = Notification { sender: sender.to_owned(), message: message.to_vec() };
+        // Counted first, so that whoever reads the notification finds it counted.
+        self.received.fetch_add(1, Ordering::Relaxed);
         if !self.queue.push(notification, sender.len() + message.len()) {
+            self.discarded.fetch_add(1, Ordering::Relaxed);
             return Err(Error::new(
                 ErrorKind::Overflow,
                 format!("discarded a notification from {sender:?}: {QUEUE_BYTES} bytes are unread"),
@@ -116,7 +139,7 @@ pub(crate) fn flush(peers: Vec<Arc<Peer>>, timeout: Duration) -> Result<()> {
     let flush = |peer: Arc<Peer>| {
         let left = || deadline.left().unwrap_or(Duration::MAX);
         let endpoint = peer.for_messages();
-        let sent = peer.backlog.until(|bytes| (*bytes == 0).then_some(()));
+        let sent = peer.status.backlog.until(|bytes| (*bytes == 0).then_some(()));
         let flushed = endpoint.worker().block_on_timeout(sent, left());
         let flushed = flushed.and_then(|()| endpoint.flush().wait_timeout(left())?);
         flushed.map_err(|error| peer.explain(error))

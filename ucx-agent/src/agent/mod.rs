@@ -8,6 +8,7 @@ pub(crate) mod gpu;
 mod memory;
 mod notifications;
 mod peers;
+mod stats;
 mod transfers;
 
 use std::fmt;

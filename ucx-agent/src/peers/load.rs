@@ -10,6 +10,7 @@ use super::peer::{Contact, Native, Peer, RemoteRegion, unknown_peer};
 use crate::descriptor::MemType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ranges::{ByExtent, Extent};
+use crate::stats::RegionStats;
 use crate::wire::{
     self, AgentExtension, EXTENSION_BACKEND, Metadata, RegionExtension, SUMMARY_BACKEND, Summary,
     UCX_BACKEND,
@@ -98,7 +99,7 @@ impl Peers {
             (Some(known), Some(contact)) if known.is_at(&contact) => (known, false),
             (known, Some(contact)) => {
                 let peer = Peer::connect(self, name, &contact)?;
-                // What an earlier life left behind must not pass for the agent, or take its place.
+                // A dead predecessor's metadata must not pass for the agent's, or replace it.
                 if known.is_some() || is_fetched {
                     peer.check_alive(self.timeout)?;
                 }
@@ -136,6 +137,9 @@ impl Peers {
         });
         known.by_extent.extend(added);
         known.horizon = known.horizon.max(horizon);
+        let mut memory = RegionStats::default();
+        known.by_extent.keys().for_each(|extent| memory.add_region(extent.len));
+        *peer.status.memory.lock() = memory;
         drop(known);
         if is_new {
             self.admit(&peer);

@@ -3,8 +3,9 @@
 mod load;
 mod peer;
 mod process;
+mod status;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::mem;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -14,11 +15,15 @@ use ucx::{Address, Endpoint, Shared};
 use self::peer::{Contact, Native, stale, unknown_peer};
 pub(crate) use self::peer::{Peer, PeerRef, RemoteRegion};
 pub(crate) use self::process::{Crossing, Process};
+pub(crate) use self::status::PeerStatus;
 use crate::error::{Error, ErrorKind, Result};
 use crate::events::Event;
 use crate::regions::LocalRegions;
 use crate::sync::{Lock, race};
 use crate::workers::Workers;
+
+/// How many lost peers a snapshot still names. It is bounded, since peers can come and go for ever.
+const LOST_PEERS_KEPT: usize = 16;
 
 /// The peers that an agent has loaded. It can be among them itself.
 pub(crate) struct Peers {
@@ -27,6 +32,8 @@ pub(crate) struct Peers {
     /// How long the transfers of an invalidated peer may go on.
     timeout: Duration,
     by_name: Lock<HashMap<String, Arc<Peer>>>,
+    /// The oldest loss comes first.
+    lost: Lock<VecDeque<Arc<PeerStatus>>>,
     dormant: Lock<Vec<Dormant>>,
     loading: Lock<()>,
 }
@@ -51,8 +58,8 @@ impl Dormant {
 
 impl Peers {
     pub fn new(workers: Workers, own: Arc<LocalRegions>, timeout: Duration) -> Peers {
-        let (by_name, dormant, loading) = Default::default();
-        Peers { workers, own, timeout, by_name, dormant, loading }
+        let (by_name, lost, dormant, loading) = Default::default();
+        Peers { workers, own, timeout, by_name, lost, dormant, loading }
     }
 
     fn own_name(&self) -> &str {
@@ -65,6 +72,22 @@ impl Peers {
 
     pub fn all(&self) -> Vec<Arc<Peer>> {
         self.by_name.lock().values().cloned().collect()
+    }
+
+    /// The other agents that are loaded, and those that were lost last.
+    pub fn loaded_and_lost(&self) -> Vec<Arc<PeerStatus>> {
+        let mut all = Vec::from_iter(self.by_name.lock().values().map(|peer| peer.status.clone()));
+        all.extend(self.lost.lock().iter().cloned());
+        all.retain(|peer| peer.name != self.own_name());
+        all
+    }
+
+    fn remember_loss(&self, peer: &Peer) {
+        let mut lost = self.lost.lock();
+        if lost.len() == LOST_PEERS_KEPT {
+            lost.pop_front();
+        }
+        lost.push_back(peer.status.clone());
     }
 
     fn keep_dormant(&self, peer: &Arc<Peer>) {
@@ -115,6 +138,7 @@ impl Peers {
         if let Some(replaced) = replaced {
             self.lose(&replaced, stale(&name, "has restarted"));
         }
+        self.lost.lock().retain(|lost| lost.name != name);
         if name != self.own_name() {
             self.workers.events.announce(Event::PeerLoaded { peer: name });
         }
@@ -129,7 +153,7 @@ impl Peers {
         }));
     }
 
-    /// Takes a peer out of the table. Returns whether this is the first word of its end.
+    /// Takes a peer out of the table. Returns false if it had ended already.
     fn retire(&self, peer: &Arc<Peer>, end: Error) -> bool {
         let mut peers = self.by_name.lock();
         if peers.get(peer.name()).is_some_and(|listed| Arc::ptr_eq(listed, peer)) {
@@ -140,6 +164,7 @@ impl Peers {
 
     fn lose(&self, peer: &Arc<Peer>, error: Error) {
         if self.retire(peer, error.clone()) {
+            self.remember_loss(peer);
             self.workers.events.announce(Event::PeerLost { peer: peer.name().to_owned(), error });
         }
         peer.abort();

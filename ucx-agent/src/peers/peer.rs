@@ -7,6 +7,7 @@ use std::time::Duration;
 use ucx::{Address, Endpoint, Mapping, MemoryType, Shared, Task, Transport};
 
 use super::process::Process;
+use super::status::PeerStatus;
 use super::{Dormant, Peers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpus::Spans;
@@ -28,9 +29,10 @@ pub(crate) struct Native<Way> {
     pub way: Way,
 }
 
-/// One life of a peer. The table and transfers under way hold it; all else holds a [`PeerRef`].
+/// A peer from its loading to its end; one that restarts gets another. The table and transfers
+/// under way hold it; all else holds a [`PeerRef`].
 pub(crate) struct Peer {
-    fate: Arc<Fate>,
+    pub status: Arc<PeerStatus>,
     pub(super) address: Address,
     pub stock: Endpoint<Shared>,
     pub native: Option<Native<Endpoint<Shared>>>,
@@ -43,8 +45,6 @@ pub(crate) struct Peer {
     /// How many staging buffers the transfers with it have taken.
     pub stages_taken: Watched<usize>,
     pub regions: Lock<RemoteRegions>,
-    /// What the notifications that wait to be sent count for.
-    pub backlog: Watched<usize>,
     pub(super) watch: OnceLock<Task<Shared>>,
 }
 
@@ -69,11 +69,6 @@ impl Lanes {
             has_cuda_ipc: has("cuda_ipc"),
         }
     }
-}
-
-struct Fate {
-    name: String,
-    end: OnceLock<Error>,
 }
 
 #[derive(Default)]
@@ -109,17 +104,17 @@ impl RemoteRegion {
 #[derive(Clone)]
 pub(crate) struct PeerRef {
     peer: Weak<Peer>,
-    fate: Arc<Fate>,
+    status: Arc<PeerStatus>,
 }
 
 impl PeerRef {
     pub fn name(&self) -> &str {
-        &self.fate.name
+        &self.status.name
     }
 
     /// The peer, or why it is gone.
     pub fn get(&self, peers: &Peers) -> Result<Arc<Peer>> {
-        match (self.peer.upgrade(), self.fate.end.get()) {
+        match (self.peer.upgrade(), self.status.end.get()) {
             (Some(peer), None) => Ok(peer),
             (_, Some(end)) if peers.get(self.name()).is_none() => Err(end.clone()),
             _ => Err(stale(self.name(), "has been loaded anew")),
@@ -166,11 +161,11 @@ impl Peer {
             });
             Ok((stock.transports()?, stock, native.transpose()?, process))
         };
-        let (lanes, stock, native, process) =
+        let (transports, stock, native, process) =
             connect().map_err(|error| unreachable(&name, error))?;
-        let lanes = Lanes::new(&lanes);
+        let lanes = Lanes::new(&transports);
         Ok(Arc::new(Peer {
-            fate: Arc::new(Fate { name, end: OnceLock::new() }),
+            status: Arc::new(PeerStatus::new(name, transports)),
             address: contact.stock.clone(),
             stock,
             native,
@@ -180,7 +175,6 @@ impl Peer {
             serves_bulk: AtomicBool::new(false),
             stages_taken: Watched::default(),
             regions: Lock::default(),
-            backlog: Watched::default(),
             watch: OnceLock::new(),
         }))
     }
@@ -197,16 +191,16 @@ impl Peer {
     }
 
     pub fn name(&self) -> &str {
-        &self.fate.name
+        &self.status.name
     }
 
-    /// A worker address holds a random id, so it tells one life of a peer from the next.
+    /// A worker address holds a random id, so it tells a restarted peer from its predecessor.
     pub fn is_at(&self, contact: &Contact) -> bool {
         self.address.as_raw() == contact.stock.as_raw()
     }
 
     pub fn downgrade(self: &Arc<Self>) -> PeerRef {
-        PeerRef { peer: Arc::downgrade(self), fate: self.fate.clone() }
+        PeerRef { peer: Arc::downgrade(self), status: self.status.clone() }
     }
 
     pub fn for_messages(&self) -> &Endpoint<Shared> {
@@ -216,7 +210,7 @@ impl Peer {
     /// The error for an operation that failed on one of the peer's endpoints.
     pub fn explain(&self, error: ucx::Error) -> Error {
         let error = Error::from(error);
-        let end = self.fate.end.get().filter(|_| error.kind() == ErrorKind::PeerLost);
+        let end = self.status.end.get().filter(|_| error.kind() == ErrorKind::PeerLost);
         end.cloned().unwrap_or_else(|| error.within(format_args!("agent {:?}", self.name())))
     }
 
@@ -224,9 +218,9 @@ impl Peer {
         unreachable(self.name(), error)
     }
 
-    /// Records why the peer is gone. Returns whether this is the first word of it.
+    /// Records why the peer is gone. Returns false if that was known already.
     pub(super) fn end(&self, cause: Error) -> bool {
-        self.fate.end.set(cause).is_ok()
+        self.status.end.set(cause).is_ok()
     }
 
     /// Ends every operation under way.

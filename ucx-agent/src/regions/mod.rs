@@ -18,6 +18,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::gpus::{Gpus, QueuedWork, Spans};
 use crate::identity::Identity;
 use crate::ranges::{ByExtent, Extent};
+use crate::stats::RegionStats;
 use crate::sync::Lock;
 
 #[derive(Clone)]
@@ -145,7 +146,15 @@ impl LocalRegions {
         self.table.lock().by_id.get(&id).cloned()
     }
 
-    /// Ends one registration of `local`. `owner` is that of a further one, if it is such.
+    pub fn stats(&self, mem_type: MemType) -> RegionStats {
+        let mut stats = RegionStats::default();
+        for local in self.table.lock().by_id.values().filter(|it| it.extent.mem_type == mem_type) {
+            stats.add_region(local.extent.len);
+        }
+        stats
+    }
+
+    /// Ends one registration of `local`. `owner` is given if that was not the range's first.
     fn remove(&self, local: &Arc<LocalRegion>, owner: Option<Owner>) {
         let mut table = self.table.lock();
         let repeats = table.repeats.remove(&local.id).unwrap_or(0);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use ucx::{Shared, Worker};
 
+use super::ledger::Entry;
 use super::{XferRequest, XferTelemetry};
 use crate::copiers::{Copiers, Work};
 use crate::error::{Error, ErrorKind, Result};
@@ -23,6 +24,8 @@ pub(super) struct Progress {
     settled: Option<Result<()>>,
     /// The work that the copiers have of it, which a blocked caller can help with.
     pub copying: Option<Weak<dyn Work>>,
+    /// Updated under the same lock as `outcome`, so whoever sees a result finds it counted.
+    pub entry: Option<Entry>,
 }
 
 impl Progress {
@@ -32,19 +35,31 @@ impl Progress {
 
     pub fn fail(&mut self, error: Error) {
         if self.is_open() {
-            self.outcome = Some(Err(error));
+            self.set_outcome(Err(error));
         }
     }
 
-    /// Returns whether the outcome is still the caller's to give.
+    /// Rules out a later cancel or timeout. Returns false if the transfer has failed already.
     pub fn commit(&mut self) -> bool {
         self.is_committed = self.is_open();
         self.is_committed
     }
 
     pub fn end(&mut self, outcome: Option<Result<XferTelemetry>>, settled: Result<()>) {
-        self.outcome = self.outcome.take().or(outcome);
+        if let Some(outcome) = outcome.filter(|_| self.outcome.is_none()) {
+            self.set_outcome(outcome);
+        }
         self.settled = Some(settled);
+        if let Some(entry) = self.entry.take() {
+            entry.close();
+        }
+    }
+
+    fn set_outcome(&mut self, outcome: Result<XferTelemetry>) {
+        if let (Some(entry), Err(error)) = (&self.entry, &outcome) {
+            entry.fail(error);
+        }
+        self.outcome = Some(outcome);
     }
 }
 

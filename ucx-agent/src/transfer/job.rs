@@ -12,6 +12,7 @@ use ucx::SharedBytes;
 
 use super::choice::{Settings, choose};
 use super::handle::Progress;
+use super::ledger::OpenTransfer;
 use super::plan::{Batches, Plan, Segment};
 use super::{Transfers, XferPath, XferRequest, XferTelemetry};
 use crate::descriptor::XferOp;
@@ -29,9 +30,9 @@ pub(super) struct Job {
     pub plan: Arc<Plan<Weak<LocalRegion>, Weak<RemoteRegion>>>,
     pub local: Vec<Arc<LocalRegion>>,
     pub remote: Vec<Arc<RemoteRegion>>,
-    /// `remote` as its owner has it, where that is in this process and may be copied with directly.
-    /// No mapping would keep such memory, so these do.
-    remote_at_home: Vec<Arc<LocalRegion>>,
+    /// If the peer is in this process and its memory is copied directly: the peer's own entries for the
+    /// regions in `remote`. Such memory is not mapped, so only these keep it from being freed.
+    remote_in_process: Vec<Arc<LocalRegion>>,
     pub peer: Arc<Peer>,
     pub progress: Arc<Watched<Progress>>,
     notification: Option<Arc<[u8]>>,
@@ -40,7 +41,7 @@ pub(super) struct Job {
     started: Instant,
     telemetry: Lock<XferTelemetry>,
     declined: Lock<Vec<(XferPath, Fallback)>>,
-    /// What the last path made of it.
+    /// The result of the last path that it took.
     moved: OnceLock<Result<()>>,
 }
 
@@ -104,7 +105,7 @@ fn hold<R>(regions: &[Weak<R>], owner: &str, is_gone: fn(&R) -> bool) -> Result<
     held.collect::<Option<_>>().ok_or_else(|| deregistered(owner))
 }
 
-fn hold_at_home(peer: &Peer, remote: &[Arc<RemoteRegion>]) -> Result<Vec<Arc<LocalRegion>>> {
+fn hold_in_process(peer: &Peer, remote: &[Arc<RemoteRegion>]) -> Result<Vec<Arc<LocalRegion>>> {
     let owner = peer.in_this_process.as_ref().and_then(Weak::upgrade);
     let ids: Option<Vec<u64>> = remote.iter().map(|remote| remote.id).collect();
     let (Some(owner), Some(ids)) = (owner, ids) else { return Ok(Vec::new()) };
@@ -131,10 +132,10 @@ impl Job {
         // Another agent's host memory is reached as if it were another process's.
         let is_on_hosts =
             local.iter().all(|it| it.is_on_host()) && remote.iter().all(|it| it.is_on_host());
-        let remote_at_home = if is_on_hosts && peer.name() != name {
+        let remote_in_process = if is_on_hosts && peer.name() != name {
             Vec::new()
         } else {
-            hold_at_home(&peer, &remote)?
+            hold_in_process(&peer, &remote)?
         };
         let telemetry = Lock::new(XferTelemetry {
             start_time,
@@ -151,7 +152,7 @@ impl Job {
             plan,
             local,
             remote,
-            remote_at_home,
+            remote_in_process,
             peer,
             progress: Arc::default(),
             notification: request.notification.clone(),
@@ -165,17 +166,17 @@ impl Job {
     }
 
     pub fn is_within_process(&self) -> bool {
-        !self.remote_at_home.is_empty()
+        !self.remote_in_process.is_empty()
     }
 
     /// The job's regions that are this process's, at either end.
     pub fn own_regions(&self) -> impl Iterator<Item = &Arc<LocalRegion>> {
-        self.local.iter().chain(&self.remote_at_home)
+        self.local.iter().chain(&self.remote_in_process)
     }
 
     /// The remote region of that index in the plan.
     pub fn there(&self, index: usize) -> Memory<'_> {
-        self.remote_at_home.get(index).map_or(Memory::Peers(&self.remote[index]), Memory::Own)
+        self.remote_in_process.get(index).map_or(Memory::Peers(&self.remote[index]), Memory::Own)
     }
 
     pub fn all_memory(&self) -> impl Iterator<Item = Memory<'_>> {
@@ -193,16 +194,30 @@ impl Job {
         }
     }
 
+    /// Picks the first path, and enters the job in the ledger. The post cannot be refused after this.
+    pub fn begin(&mut self, transfers: &Transfers) -> XferPath {
+        let (peer, bytes) = (self.peer.status.clone(), self.plan.bytes as u64);
+        let choice = self.choose_path(&transfers.settings);
+        let open = OpenTransfer { peer, bytes, posted: self.started, has_failed: false };
+        let entry = transfers.ledger.open(open, choice);
+        self.progress.quietly(|progress| progress.entry = Some(entry));
+        choice.0
+    }
+
+    /// Picks the next best path, after `declined` has turned out not to serve.
+    pub fn fall_back(&self, declined: XferPath, why: Fallback, settings: &Settings) -> XferPath {
+        self.declined.lock().push((declined, why));
+        let choice = self.choose_path(settings);
+        self.progress.quietly(|progress| progress.entry.as_mut().map(|it| it.choice = choice));
+        choice.0
+    }
+
     /// Picks the path, and notes it for the telemetry.
-    pub fn choose_path(&self, settings: &Settings) -> XferPath {
+    fn choose_path(&self, settings: &Settings) -> (XferPath, Option<Fallback>) {
         let (path, fallback) = choose(self, settings, &self.declined.lock());
         let mut telemetry = self.telemetry.lock();
         (telemetry.path, telemetry.fallback) = (path, fallback);
-        path
-    }
-
-    pub fn rule_out(&self, path: XferPath, why: Fallback) {
-        self.declined.lock().push((path, why));
+        (path, fallback)
     }
 
     pub fn mark_posted(&self) {
@@ -271,7 +286,7 @@ impl Job {
         }
     }
 
-    /// Records what the last path made of the job, for when the last holder lets go of it.
+    /// Records the last path's result. The caller gets it when the last holder drops the job.
     pub fn end(self: Arc<Self>, moved: Result<()>) {
         self.check_deadline();
         _ = self.moved.set(moved);
@@ -302,7 +317,7 @@ impl Drop for Job {
         let held = (
             mem::take(&mut self.local),
             mem::take(&mut self.remote),
-            mem::take(&mut self.remote_at_home),
+            mem::take(&mut self.remote_in_process),
         );
         // This can run the destructor of a user's memory. If that panics, waiters must still wake.
         _ = catch_unwind(AssertUnwindSafe(|| drop(held)));

@@ -1,9 +1,10 @@
 //! Transfers. A `request` is a checked `plan` of copies. Each post of it makes a `job`, `choice` picks
-//! one of the `paths` for that, and the caller watches it through a `handle`.
+//! one of the `paths` for that, and the caller watches it through a `handle`. The `ledger` counts them.
 
 mod choice;
 mod handle;
 mod job;
+mod ledger;
 mod paths;
 mod plan;
 mod request;
@@ -17,11 +18,12 @@ use ucx::{Shared, Worker};
 
 pub use self::handle::{Settled, Transfer, XferStatus};
 use self::job::{Job, Moved, Stop};
+use self::ledger::{Ledger, OpenTransfer};
 use self::paths::packed::Packing;
 use self::paths::stage::Stages;
 use self::paths::{cma, host, kernel, mapped, packed, rma, staged};
 pub use self::request::{XferDlistHandle, XferRequest};
-pub use self::telemetry::{XferPath, XferTelemetry};
+pub use self::telemetry::XferTelemetry;
 use crate::config::AgentConfig;
 use crate::copiers::Copiers;
 use crate::error::Result;
@@ -29,8 +31,10 @@ use crate::gpus::QueuedWork;
 use crate::notifications::Notifications;
 use crate::peers::Peers;
 use crate::regions::{LocalRegions, queued_work};
+use crate::stats::PathStats;
 use crate::sync::race;
 use crate::workers::Workers;
+use crate::xfer_path::XferPath;
 
 /// Makes an agent's requests and carries them out.
 pub(crate) struct Transfers {
@@ -42,6 +46,7 @@ pub(crate) struct Transfers {
     stages: Arc<Stages>,
     packing: Arc<Packing>,
     settings: choice::Settings,
+    ledger: Arc<Ledger>,
 }
 
 impl Transfers {
@@ -58,6 +63,7 @@ impl Transfers {
         Ok(Arc::new(Transfers {
             packing: Packing::start(workers, regions, &stages)?,
             settings: choice::Settings::new(config, workers.stock.context()),
+            ledger: Ledger::new(workers.events.errors.clone()),
             workers: workers.clone(),
             regions: regions.clone(),
             peers: peers.clone(),
@@ -68,14 +74,20 @@ impl Transfers {
     }
 
     pub fn post(self: &Arc<Self>, request: &XferRequest) -> Result<Transfer> {
-        let job = Arc::new(Job::new(self, request)?);
+        let mut job = Job::new(self, request)?;
         let queued = queued_work(job.own_regions())?;
-        let path = job.choose_path(&self.settings);
+        let path = job.begin(self);
+        let job = Arc::new(job);
         let transfer =
             Transfer::new(request, self.worker_for(path), &self.copiers, job.progress.clone());
-        self.take(path, job.clone(), queued);
+        self.start_on(path, job.clone(), queued);
         job.mark_posted();
         Ok(transfer)
+    }
+
+    /// The totals of each path, and the transfers that have not settled.
+    pub fn stats(&self) -> (Vec<PathStats>, Vec<OpenTransfer>) {
+        self.ledger.snapshot()
     }
 
     fn worker_for(&self, path: XferPath) -> &Worker<Shared> {
@@ -83,7 +95,7 @@ impl Transfers {
     }
 
     /// Sets `job` going on `path`, once the GPU has done the `queued` work.
-    fn take(self: &Arc<Self>, path: XferPath, job: Arc<Job>, queued: Vec<QueuedWork>) {
+    fn start_on(self: &Arc<Self>, path: XferPath, job: Arc<Job>, queued: Vec<QueuedWork>) {
         let (this, worker) = (self.clone(), self.worker_for(path));
         // Host copies need no worker, and are spared the hops to its thread and back.
         let copy: host::Copy = match path {
@@ -119,7 +131,7 @@ impl Transfers {
             pending().await
         };
         match race(moving, timing).await {
-            Ok(()) if path == XferPath::Cma => self.take(path, job, Vec::new()),
+            Ok(()) if path == XferPath::Cma => self.start_on(path, job, Vec::new()),
             moved => self.conclude(path, job, moved),
         }
     }
@@ -128,8 +140,7 @@ impl Transfers {
     fn conclude(self: &Arc<Self>, path: XferPath, job: Arc<Job>, moved: Moved) {
         match moved {
             Err(Stop::Declined(why)) if job.is_wanted() => {
-                job.rule_out(path, why);
-                self.take(job.choose_path(&self.settings), job, Vec::new());
+                self.start_on(job.fall_back(path, why, &self.settings), job, Vec::new());
             }
             // It has failed already, by its deadline or a cancel.
             Err(Stop::Declined(_)) => job.end(Ok(())),
