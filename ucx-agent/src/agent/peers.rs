@@ -83,10 +83,13 @@ impl Agent {
     /// [`AgentConfig::timeout`](crate::AgentConfig::timeout). It is optional: without it, the first
     /// transfer waits for them.
     pub fn make_connection(&self, name: &str) -> Result<()> {
+        let _span =
+            tracing::debug_span!("make_connection", agent = self.name(), peer = name).entered();
         let peer = self.0.peers.find(name)?;
         let (stock, messages) = (peer.stock.flush(), peer.for_messages().flush());
         let both = async { stock.await.and(messages.await) };
         let connected = self.0.workers.stock.block_on_timeout(both, self.0.config.timeout);
-        connected.and_then(|flushed| flushed).map_err(|error| peer.explain(error))
+        let connected = connected.and_then(|flushed| flushed).map_err(|error| peer.explain(error));
+        connected.inspect_err(|error| tracing::debug!(%error, "connecting failed"))
     }
 }

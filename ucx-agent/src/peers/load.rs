@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use tracing::field::Empty;
 use ucx::{Address, Descriptor};
 
 use super::Peers;
@@ -40,9 +41,19 @@ impl Peers {
         expected: Option<&str>,
         is_full: bool,
     ) -> Result<Arc<Peer>> {
-        let metadata = check(blob)?;
-        let name = &metadata.name;
-        if let Some(expected) = expected.filter(|expected| expected != name) {
+        let (agent, bytes) = (self.own_name(), blob.len());
+        let span = tracing::debug_span!("load_peer", agent, bytes, peer = Empty, regions = Empty);
+        let _entered = span.enter();
+        let loaded = check(blob).and_then(|metadata| {
+            span.record("peer", &metadata.name).record("regions", metadata.regions.len());
+            self.check_peer_name(&metadata.name, expected)?;
+            self.apply(metadata, is_full, expected.is_some())
+        });
+        loaded.inspect_err(|error| tracing::debug!(%error, "loading failed"))
+    }
+
+    fn check_peer_name(&self, name: &str, expected: Option<&str>) -> Result<()> {
+        if let Some(expected) = expected.filter(|&expected| expected != name) {
             let message = format!("the metadata is that of agent {name:?}, not {expected:?}");
             return Err(Error::new(ErrorKind::InvalidData, message));
         }
@@ -50,7 +61,7 @@ impl Peers {
             let message = format!("the metadata has this agent's own name, {name:?}");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        self.apply(metadata, is_full, expected.is_some())
+        Ok(())
     }
 
     /// The agent as its own peer, with its present regions. Only the changes cost anything.

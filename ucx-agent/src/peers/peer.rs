@@ -145,6 +145,8 @@ fn unreachable(name: &str, error: ucx::Error) -> Error {
 
 impl Peer {
     pub(super) fn connect(peers: &Peers, name: String, contact: &Contact) -> Result<Arc<Peer>> {
+        let _span =
+            tracing::debug_span!("connect_peer", agent = peers.own_name(), peer = name).entered();
         let connect = || {
             if let Some(Dormant { stock, native, process, .. }) = peers.take_dormant(contact) {
                 return Ok((stock.transports()?, stock, native, process));
@@ -163,6 +165,7 @@ impl Peer {
         };
         let (transports, stock, native, process) =
             connect().map_err(|error| unreachable(&name, error))?;
+        tracing::debug!(?transports, "transports chosen");
         let lanes = Lanes::new(&transports);
         Ok(Arc::new(Peer {
             status: Arc::new(PeerStatus::new(name, transports)),

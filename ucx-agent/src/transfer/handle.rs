@@ -33,6 +33,10 @@ impl Progress {
         !self.is_committed && self.outcome.is_none()
     }
 
+    pub fn error(&self) -> Option<Error> {
+        self.outcome.clone()?.err()
+    }
+
     pub fn fail(&mut self, error: Error) {
         if self.is_open() {
             self.set_outcome(Err(error));

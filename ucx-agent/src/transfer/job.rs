@@ -8,6 +8,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use tracing::Span;
+use tracing::field::{Empty, debug};
 use ucx::SharedBytes;
 
 use super::choice::{Settings, choose};
@@ -43,6 +45,9 @@ pub(super) struct Job {
     declined: Lock<Vec<(XferPath, Fallback)>>,
     /// The result of the last path that it took.
     moved: OnceLock<Result<()>>,
+    /// Open from the post until the transfer settles. It is never entered, since the work moves between
+    /// threads, so events name it as their parent.
+    span: Span,
 }
 
 /// A region at either end of a job.
@@ -162,6 +167,7 @@ impl Job {
             telemetry,
             declined: Lock::default(),
             moved: OnceLock::new(),
+            span: Span::none(),
         })
     }
 
@@ -194,9 +200,19 @@ impl Job {
         }
     }
 
-    /// Picks the first path, and enters the job in the ledger. The post cannot be refused after this.
+    /// Picks the first path, opens the span and enters the job in the ledger. The post cannot be
+    /// refused after this.
     pub fn begin(&mut self, transfers: &Transfers) -> XferPath {
         let (peer, bytes) = (self.peer.status.clone(), self.plan.bytes as u64);
+        self.span = tracing::debug_span!(
+            "transfer",
+            agent = transfers.regions.identity.name,
+            peer = peer.name,
+            op = ?self.op,
+            bytes,
+            blocks = self.plan.blocks,
+            path = Empty,
+        );
         let choice = self.choose_path(&transfers.settings);
         let open = OpenTransfer { peer, bytes, posted: self.started, has_failed: false };
         let entry = transfers.ledger.open(open, choice);
@@ -212,9 +228,13 @@ impl Job {
         choice.0
     }
 
-    /// Picks the path, and notes it for the telemetry.
+    /// Picks the path, and notes it in the span and the telemetry.
     fn choose_path(&self, settings: &Settings) -> (XferPath, Option<Fallback>) {
         let (path, fallback) = choose(self, settings, &self.declined.lock());
+        self.span.record("path", debug(path));
+        if let Some(fallback) = fallback {
+            tracing::debug!(parent: &self.span, ?path, ?fallback, "falling back");
+        }
         let mut telemetry = self.telemetry.lock();
         (telemetry.path, telemetry.fallback) = (path, fallback);
         (path, fallback)
@@ -291,6 +311,22 @@ impl Job {
         self.check_deadline();
         _ = self.moved.set(moved);
     }
+
+    /// `outcome` is `None` if the transfer failed earlier, which `progress` then tells of.
+    fn log_end(&self, outcome: Option<&Result<XferTelemetry>>) {
+        if self.span.is_disabled() {
+            return;
+        }
+        let error = match outcome {
+            Some(outcome) => outcome.as_ref().err().cloned(),
+            None => self.progress.quietly(|progress| progress.error()),
+        };
+        let elapsed = self.started.elapsed();
+        match error {
+            Some(error) => tracing::debug!(parent: &self.span, ?elapsed, %error, "transfer failed"),
+            None => tracing::debug!(parent: &self.span, ?elapsed, "transfer finished"),
+        }
+    }
 }
 
 impl Drop for Job {
@@ -321,6 +357,7 @@ impl Drop for Job {
         );
         // This can run the destructor of a user's memory. If that panics, waiters must still wake.
         _ = catch_unwind(AssertUnwindSafe(|| drop(held)));
+        self.log_end(outcome.as_ref());
         self.progress.update(|progress| progress.end(outcome, settled));
     }
 }
