@@ -144,8 +144,13 @@ impl<T> Drop for Inbox<T> {
 
 impl<T> fmt::Debug for Inbox<T> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let waiting = self.queue.items.quietly(|items| items.with_bytes.len());
-        f.debug_struct("Inbox").field("waiting", &waiting).finish_non_exhaustive()
+        let (waiting, bytes) = self.queue.fill();
+        f.debug_struct("Inbox")
+            .field("agent", &self.agent.identity().name)
+            .field("of", &self.queue.item_name)
+            .field("waiting", &waiting)
+            .field("bytes", &bytes)
+            .finish_non_exhaustive()
     }
 }
 

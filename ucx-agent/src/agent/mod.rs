@@ -107,6 +107,15 @@ impl Agent {
 
 impl fmt::Debug for Agent {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Agent").field("name", &self.name()).finish_non_exhaustive()
+        let stats = self.stats();
+        let alive = stats.peers.iter().filter(|peer| peer.error.is_none());
+        f.debug_struct("Agent")
+            .field("name", &stats.name)
+            .field("peers", &Vec::from_iter(alive.map(|peer| &peer.name)))
+            .field("registered_bytes", &(stats.host_memory.bytes + stats.gpu_memory.bytes))
+            .field("pending_transfers", &stats.pending.transfers)
+            .field("unread_notifications", &stats.notifications.unread)
+            .field("errors", &stats.errors)
+            .finish_non_exhaustive()
     }
 }

@@ -112,6 +112,11 @@ impl PeerRef {
         &self.status.name
     }
 
+    /// Whether it has been lost, replaced or invalidated.
+    pub fn is_gone(&self) -> bool {
+        self.status.end.get().is_some()
+    }
+
     /// The peer, or why it is gone.
     pub fn get(&self, peers: &Peers) -> Result<Arc<Peer>> {
         match (self.peer.upgrade(), self.status.end.get()) {

@@ -154,6 +154,13 @@ impl Drop for RegistrationHandle {
 
 impl fmt::Debug for RegistrationHandle {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "RegistrationHandle({})", self.local.extent)
+        f.debug_struct("RegistrationHandle")
+            .field("agent", &self.regions.identity.name)
+            .field("kind", &self.local.kind)
+            .field("mem_type", &self.mem_type())
+            .field("dev_id", &self.local.extent.dev_id)
+            .field("addr", &format_args!("{:#x}", self.addr()))
+            .field("bytes", &self.len())
+            .finish()
     }
 }

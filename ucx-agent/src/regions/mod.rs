@@ -42,7 +42,7 @@ impl Deref for Exposed {
 }
 
 /// Whose memory a region is, and what may be done to it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
     Pool,
     Writable,

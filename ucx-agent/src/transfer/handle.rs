@@ -11,6 +11,7 @@ use ucx::{Shared, Worker};
 use super::ledger::Entry;
 use super::{XferRequest, XferTelemetry};
 use crate::copiers::{Copiers, Work};
+use crate::descriptor::XferOp;
 use crate::error::{Error, ErrorKind, Result};
 use crate::identity::KeepAlive;
 use crate::peers::PeerRef;
@@ -91,6 +92,8 @@ struct Watch {
     worker: Worker<Shared>,
     copiers: Arc<Copiers>,
     peer: PeerRef,
+    op: XferOp,
+    bytes: usize,
     agent: KeepAlive,
 }
 
@@ -141,7 +144,8 @@ impl Transfer {
     ) -> Transfer {
         let (peer, agent) = (request.peer.clone(), request.agent.clone());
         let (worker, copiers) = (worker.clone(), copiers.clone());
-        Transfer(Watch { progress, ticket: Ticket::new(), worker, copiers, peer, agent })
+        let (op, bytes) = (request.op, request.plan.bytes);
+        Transfer(Watch { progress, ticket: Ticket::new(), worker, copiers, peer, op, bytes, agent })
     }
 
     /// Whether the transfer has ended, or its error. It does not wait.
@@ -182,6 +186,8 @@ impl Transfer {
             worker: self.0.worker.clone(),
             copiers: self.0.copiers.clone(),
             peer: self.0.peer.clone(),
+            op: self.0.op,
+            bytes: self.0.bytes,
             agent: self.0.agent.clone(),
         })
     }
@@ -198,8 +204,11 @@ impl Future for Transfer {
 impl fmt::Debug for Transfer {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Transfer")
+            .field("op", &self.0.op)
             .field("peer", &self.0.peer.name())
+            .field("bytes", &self.0.bytes)
             .field("status", &self.status())
+            .field("is_settled", &self.0.progress.quietly(Settled::SETTLED).is_some())
             .finish()
     }
 }
@@ -232,6 +241,11 @@ impl Future for Settled {
 
 impl fmt::Debug for Settled {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_tuple("Settled").field(&self.0.progress.quietly(Self::SETTLED)).finish()
+        f.debug_struct("Settled")
+            .field("op", &self.0.op)
+            .field("peer", &self.0.peer.name())
+            .field("bytes", &self.0.bytes)
+            .field("result", &self.0.progress.quietly(Self::SETTLED))
+            .finish()
     }
 }

@@ -42,7 +42,12 @@ impl XferDlistHandle {
 
 impl fmt::Debug for XferDlistHandle {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("XferDlistHandle").field("len", &self.len()).finish_non_exhaustive()
+        let mut fields = f.debug_struct("XferDlistHandle");
+        fields.field("agent", &self.agent.identity().name);
+        if let Side::Remote(peer, _) = &self.side {
+            fields.field("peer", &peer.name()).field("peer_is_gone", &peer.is_gone());
+        }
+        fields.field("len", &self.len()).finish_non_exhaustive()
     }
 }
 
@@ -85,7 +90,11 @@ impl fmt::Debug for XferRequest {
         f.debug_struct("XferRequest")
             .field("op", &self.op)
             .field("peer", &self.peer.name())
+            .field("peer_is_gone", &self.peer.is_gone())
             .field("bytes", &self.plan.bytes)
+            .field("blocks", &self.plan.blocks)
+            .field("notifies", &self.notification.is_some())
+            .field("timeout", &self.timeout)
             .finish_non_exhaustive()
     }
 }
