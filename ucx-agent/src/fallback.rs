@@ -14,8 +14,8 @@ pub enum Fallback {
     Forced,
     /// Host memory is not a pool from [`Agent::allocate`](crate::Agent::allocate) on this host.
     NotAPool,
-    /// UCX reaches the peer by neither CMA nor `cuda_ipc`: it is on another host or in another
-    /// container, or the settings leave those out.
+    /// UCX has no way to the peer's memory within this host. That is normal for a peer on another
+    /// host. Otherwise it is in another container, or the settings leave out `cma` or `cuda_ipc`.
     NoLocalTransport,
     /// The system forbids `process_vm_readv`, `process_vm_writev` or `pidfd_open`.
     CmaDenied,
@@ -39,8 +39,9 @@ impl fmt::Display for Fallback {
             Fallback::Forced => "the agent's settings force UCX's path",
             Fallback::NotAPool => "the host memory is not a pool from Agent::allocate on this host",
             Fallback::NoLocalTransport => {
-                "UCX reaches the peer by neither cma nor cuda_ipc; on one host, allow them in \
-                 UCX_TLS, and share the IPC and pid namespaces"
+                "UCX has no way to the peer's memory within this host, as is normal over RDMA or TCP; \
+                 if the peer is on this host, allow shm and cuda_ipc in UCX_TLS, and share the IPC \
+                 and pid namespaces"
             }
             Fallback::CmaDenied => {
                 "the system forbids copying to or from the peer's process; allow process_vm_readv, \
