@@ -175,7 +175,7 @@ fn cma_tells_memory_that_is_gone_from_a_process_that_is() {
 
 /// Makes those system calls fail with `EPERM` in all of this process, as a container's profile can.
 #[allow(unsafe_code)]
-fn forbid(calls: &[libc::c_long]) {
+pub fn forbid(calls: &[libc::c_long]) {
     let step = |code: u32, k, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
     let mut filter = vec![step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
     for &call in calls {

@@ -20,4 +20,6 @@ mod regions;
 mod released;
 mod remote;
 mod resources;
+mod spans;
+mod stats;
 mod transfers;

@@ -5,3 +5,4 @@ mod faults;
 mod memory;
 mod rig;
 mod routes;
+mod stats;
