@@ -14,6 +14,7 @@ mod host_paths;
 mod hosts;
 mod lost_replies;
 mod metadata;
+mod metrics;
 mod nixl;
 mod notifications;
 mod regions;

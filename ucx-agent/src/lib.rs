@@ -33,6 +33,7 @@
 //! | `vendored`, `vendored-rdma` | Builds UCX from source, as in [`ucx`] |
 //! | `cuda` | GPU pools, memory views and the copy kernel, through `ucx-device` |
 //! | `etcd` | Metadata exchange through etcd |
+//! | `metrics` | `AgentStats::report_metrics`, for the `metrics` crate |
 
 mod agent;
 mod config;

@@ -2,6 +2,8 @@
 //! agent keeps its own counts and fills in its share. `display` prints it, and `metrics` reports it.
 
 mod display;
+#[cfg(feature = "metrics")]
+mod metrics;
 
 use std::time::Duration;
 
