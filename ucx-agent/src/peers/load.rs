@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use tracing::field::Empty;
 use ucx::{Address, Descriptor};
 
 use super::Peers;
@@ -10,6 +11,7 @@ use super::peer::{Contact, Native, Peer, RemoteRegion, unknown_peer};
 use crate::descriptor::MemType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ranges::{ByExtent, Extent};
+use crate::stats::RegionStats;
 use crate::wire::{
     self, AgentExtension, EXTENSION_BACKEND, Metadata, RegionExtension, SUMMARY_BACKEND, Summary,
     UCX_BACKEND,
@@ -39,9 +41,19 @@ impl Peers {
         expected: Option<&str>,
         is_full: bool,
     ) -> Result<Arc<Peer>> {
-        let metadata = check(blob)?;
-        let name = &metadata.name;
-        if let Some(expected) = expected.filter(|expected| expected != name) {
+        let (agent, bytes) = (self.own_name(), blob.len());
+        let span = tracing::debug_span!("load_peer", agent, bytes, peer = Empty, regions = Empty);
+        let _entered = span.enter();
+        let loaded = check(blob).and_then(|metadata| {
+            span.record("peer", &metadata.name).record("regions", metadata.regions.len());
+            self.check_peer_name(&metadata.name, expected)?;
+            self.apply(metadata, is_full, expected.is_some())
+        });
+        loaded.inspect_err(|error| tracing::debug!(%error, "loading failed"))
+    }
+
+    fn check_peer_name(&self, name: &str, expected: Option<&str>) -> Result<()> {
+        if let Some(expected) = expected.filter(|&expected| expected != name) {
             let message = format!("the metadata is that of agent {name:?}, not {expected:?}");
             return Err(Error::new(ErrorKind::InvalidData, message));
         }
@@ -49,7 +61,7 @@ impl Peers {
             let message = format!("the metadata has this agent's own name, {name:?}");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        self.apply(metadata, is_full, expected.is_some())
+        Ok(())
     }
 
     /// The agent as its own peer, with its present regions. Only the changes cost anything.
@@ -98,7 +110,7 @@ impl Peers {
             (Some(known), Some(contact)) if known.is_at(&contact) => (known, false),
             (known, Some(contact)) => {
                 let peer = Peer::connect(self, name, &contact)?;
-                // What an earlier life left behind must not pass for the agent, or take its place.
+                // A dead predecessor's metadata must not pass for the agent's, or replace it.
                 if known.is_some() || is_fetched {
                     peer.check_alive(self.timeout)?;
                 }
@@ -136,6 +148,9 @@ impl Peers {
         });
         known.by_extent.extend(added);
         known.horizon = known.horizon.max(horizon);
+        let mut memory = RegionStats::default();
+        known.by_extent.keys().for_each(|extent| memory.add_region(extent.len));
+        *peer.status.memory.lock() = memory;
         drop(known);
         if is_new {
             self.admit(&peer);

@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use ucx::{Shared, Worker};
 
+use super::ledger::Entry;
 use super::{XferRequest, XferTelemetry};
 use crate::copiers::{Copiers, Work};
+use crate::descriptor::XferOp;
 use crate::error::{Error, ErrorKind, Result};
 use crate::identity::KeepAlive;
 use crate::peers::PeerRef;
@@ -23,6 +25,8 @@ pub(super) struct Progress {
     settled: Option<Result<()>>,
     /// The work that the copiers have of it, which a blocked caller can help with.
     pub copying: Option<Weak<dyn Work>>,
+    /// Updated under the same lock as `outcome`, so whoever sees a result finds it counted.
+    pub entry: Option<Entry>,
 }
 
 impl Progress {
@@ -30,21 +34,37 @@ impl Progress {
         !self.is_committed && self.outcome.is_none()
     }
 
+    pub fn error(&self) -> Option<Error> {
+        self.outcome.clone()?.err()
+    }
+
     pub fn fail(&mut self, error: Error) {
         if self.is_open() {
-            self.outcome = Some(Err(error));
+            self.set_outcome(Err(error));
         }
     }
 
-    /// Returns whether the outcome is still the caller's to give.
+    /// Rules out a later cancel or timeout. Returns false if the transfer has failed already.
     pub fn commit(&mut self) -> bool {
         self.is_committed = self.is_open();
         self.is_committed
     }
 
     pub fn end(&mut self, outcome: Option<Result<XferTelemetry>>, settled: Result<()>) {
-        self.outcome = self.outcome.take().or(outcome);
+        if let Some(outcome) = outcome.filter(|_| self.outcome.is_none()) {
+            self.set_outcome(outcome);
+        }
         self.settled = Some(settled);
+        if let Some(entry) = self.entry.take() {
+            entry.close();
+        }
+    }
+
+    fn set_outcome(&mut self, outcome: Result<XferTelemetry>) {
+        if let (Some(entry), Err(error)) = (&self.entry, &outcome) {
+            entry.fail(error);
+        }
+        self.outcome = Some(outcome);
     }
 }
 
@@ -72,6 +92,8 @@ struct Watch {
     worker: Worker<Shared>,
     copiers: Arc<Copiers>,
     peer: PeerRef,
+    op: XferOp,
+    bytes: usize,
     agent: KeepAlive,
 }
 
@@ -122,7 +144,8 @@ impl Transfer {
     ) -> Transfer {
         let (peer, agent) = (request.peer.clone(), request.agent.clone());
         let (worker, copiers) = (worker.clone(), copiers.clone());
-        Transfer(Watch { progress, ticket: Ticket::new(), worker, copiers, peer, agent })
+        let (op, bytes) = (request.op, request.plan.bytes);
+        Transfer(Watch { progress, ticket: Ticket::new(), worker, copiers, peer, op, bytes, agent })
     }
 
     /// Whether the transfer has ended, or its error. It does not wait.
@@ -163,6 +186,8 @@ impl Transfer {
             worker: self.0.worker.clone(),
             copiers: self.0.copiers.clone(),
             peer: self.0.peer.clone(),
+            op: self.0.op,
+            bytes: self.0.bytes,
             agent: self.0.agent.clone(),
         })
     }
@@ -179,8 +204,11 @@ impl Future for Transfer {
 impl fmt::Debug for Transfer {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Transfer")
+            .field("op", &self.0.op)
             .field("peer", &self.0.peer.name())
+            .field("bytes", &self.0.bytes)
             .field("status", &self.status())
+            .field("is_settled", &self.0.progress.quietly(Settled::SETTLED).is_some())
             .finish()
     }
 }
@@ -213,6 +241,11 @@ impl Future for Settled {
 
 impl fmt::Debug for Settled {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_tuple("Settled").field(&self.0.progress.quietly(Self::SETTLED)).finish()
+        f.debug_struct("Settled")
+            .field("op", &self.0.op)
+            .field("peer", &self.0.peer.name())
+            .field("bytes", &self.0.bytes)
+            .field("result", &self.0.progress.quietly(Self::SETTLED))
+            .finish()
     }
 }
