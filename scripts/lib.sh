@@ -130,8 +130,9 @@ need_released_peers() {
     install -CD tests/agent/released/peer.rs "$dir/ucx-agent/examples/agent_peer.rs" &&
         install -CD tests/deployed/released/peer.rs "$dir/tests/support/examples/core_peer/main.rs" &&
         install -C tests/deployed/common.rs "$dir/tests/support/examples/core_peer" &&
+        install -CD tests/mesh/released/peer.rs "$dir/tests/support/examples/mesh_peer.rs" &&
         (cd "$dir" && cargo build --locked --quiet --target-dir target -p ucx-agent -p ucx-test-support \
-            --example agent_peer --example core_peer) &&
+            --example agent_peer --example core_peer --example mesh_peer) &&
         export TEST_RELEASED_PEERS=$dir/target/debug/examples
 }
 

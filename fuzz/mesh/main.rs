@@ -18,6 +18,10 @@ const FRAME_VERSION: u8 = 1;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     decode(bytes);
+    if let Ok((frame, header)) = Frame::decode_with_header(bytes) {
+        assert_eq!([&frame.encode()[..], header].concat(), bytes);
+        assert!(header.is_empty() || matches!(frame, Frame::Numbered { .. }));
+    }
     // Which of the two nodes has the lower id decides who yields when both dial.
     for (id, peer) in [(1, 2), (2, 1)] {
         let (mut node, mut rest) = (Node::new(id, peer), bytes);

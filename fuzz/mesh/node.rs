@@ -3,9 +3,11 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use crate::mesh::frame::Frame;
-use crate::mesh::machine::{Action, Cause, Input, Link, Machine, Ticket};
+use crate::mesh::machine::{Action, Cause, Continuity, Input, Link, Machine, Ticket};
 
 const WINDOW: u64 = 4;
+
+type Received = (Link, u64, Option<u64>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Stage {
@@ -22,8 +24,14 @@ struct Wire {
 }
 
 pub struct Node {
-    /// A received message is its link and its sequence number.
-    machine: Machine<(Link, u64)>,
+    /// A received message is its link, its sequence number and its number among all sends.
+    machine: Machine<Received>,
+    continuity: Continuity,
+    /// The incarnation and the number of the last message that was delivered.
+    last_delivered: Option<(u64, Option<u64>)>,
+    /// The links on which the peer has offered to take `Numbered` frames.
+    offered: BTreeSet<Link>,
+    with_header: BTreeSet<Ticket>,
     /// Link `n` is at index `n - 1`.
     wires: Vec<Wire>,
     /// The link on which the next frame arrives.
@@ -47,6 +55,10 @@ impl Node {
     pub fn new(id: u64, peer: u64) -> Node {
         Node {
             machine: Machine::new(id, 7, peer, WINDOW),
+            continuity: Continuity::default(),
+            last_delivered: None,
+            offered: BTreeSet::new(),
+            with_header: BTreeSet::new(),
             wires: Vec::new(),
             current: 0,
             connection: None,
@@ -63,7 +75,10 @@ impl Node {
         if self.stage(link) == Some(Stage::Open) {
             self.step(match frame {
                 Some(Frame::Data { sequence }) => {
-                    Input::Data { link, sequence, cost: 1, message: (link, sequence) }
+                    Input::Data { link, sequence, cost: 1, message: (link, sequence, None) }
+                }
+                Some(Frame::Numbered { sequence, number }) => {
+                    Input::Data { link, sequence, cost: 1, message: (link, sequence, Some(number)) }
                 }
                 Some(frame) => Input::Frame(link, frame),
                 None => Input::Failed(link, Cause::Garbled),
@@ -86,7 +101,9 @@ impl Node {
             4 => {
                 self.last_ticket += 1;
                 self.unfinished.insert(self.last_ticket);
-                Input::Send { ticket: self.last_ticket, cost: 1 + back }
+                let has_header = back >= 8;
+                self.with_header.extend(has_header.then_some(self.last_ticket));
+                Input::Send { ticket: self.last_ticket, cost: 1 + back % 8, has_header }
             }
             5 => Input::Wanted(back % 2 == 0),
             6 if self.unread > 0 => {
@@ -101,6 +118,10 @@ impl Node {
             12 => Input::GraceOver(link),
             13 => Input::Rested,
             14 => Input::Tick,
+            15 => {
+                self.offered.insert(link);
+                Input::TakesNumbered(link)
+            }
             _ => return,
         };
         self.step(input);
@@ -117,7 +138,7 @@ impl Node {
         assert!(self.machine.is_blank());
     }
 
-    fn step(&mut self, input: Input<(Link, u64)>) {
+    fn step(&mut self, input: Input<Received>) {
         let mut actions = Vec::new();
         self.machine.step(input, &mut actions);
         self.machine.acknowledge(&mut actions);
@@ -128,7 +149,7 @@ impl Node {
         }
     }
 
-    fn act(&mut self, action: Action<(Link, u64)>) {
+    fn act(&mut self, action: Action<Received>) {
         match action {
             Action::Accept(link) => self.live(link, Stage::Held).stage = Stage::Connecting,
             Action::Reject(link) => self.live(link, Stage::Held).is_forgotten = true,
@@ -139,7 +160,9 @@ impl Node {
             Action::Abort(link) | Action::Leave(link, _) => {
                 assert!(!std::mem::replace(&mut self.wire(link).is_forgotten, true));
             }
-            Action::Post { link, sequence, ticket } => {
+            Action::Post { link, sequence, ticket, is_numbered } => {
+                assert!(!is_numbered || self.offered.contains(&link));
+                assert!(is_numbered || !self.with_header.contains(&ticket));
                 self.live(link, Stage::Open);
                 let connection = self.connection.as_mut().unwrap();
                 assert_eq!((link, sequence), (connection.link, connection.posted));
@@ -155,10 +178,16 @@ impl Node {
                     assert_eq!(connection.unacknowledged.pop_front(), Some(ticket));
                 }
             }
-            Action::Deliver { incarnation, message } => {
+            Action::Deliver { incarnation, message: (link, sequence, number) } => {
                 let connection = self.connection.as_mut().unwrap();
                 assert_eq!(incarnation, connection.incarnation);
-                assert_eq!(message, (connection.link, connection.delivered));
+                assert_eq!((link, sequence), (connection.link, connection.delivered));
+                let last = self.last_delivered.replace((incarnation, number));
+                if !self.continuity.advance(incarnation, number)
+                    && let (Some((earlier, Some(last))), Some(number)) = (last, number)
+                {
+                    assert_eq!((incarnation, number), (earlier, last.wrapping_add(1)));
+                }
                 connection.delivered += 1;
                 self.unread += 1;
             }

@@ -47,6 +47,7 @@ fn the_defaults_are_as_documented() {
         .window(4 << 20)
         .send_limit(256 << 20)
         .send_timeout(millis(30_000))
+        .hold_time(millis(100))
         .connect_timeout(millis(10_000))
         .silence_timeout(millis(10_000))
         .backoff(millis(20), millis(2000))
@@ -133,7 +134,8 @@ fn a_peer_needs_an_address_unless_it_has_dialled() {
     let _deadline = deadline(60);
     let (one, two) = (shared_node(1, &Mesh::builder()), shared_node(2, &Mesh::builder()));
     assert_error(one.send(2, "hi").wait().unwrap_err().error(), ErrorKind::Unreachable, "add_peer");
-    assert_error(one.send(1, "hi").wait().unwrap_err().error(), ErrorKind::InvalidInput, "itself");
+    assert_error(&one.endpoint(1).wait().unwrap_err(), ErrorKind::InvalidInput, "itself");
+    assert_error(one.send(0, "hi").wait().unwrap_err().error(), ErrorKind::Unreachable, "id 0");
     assert_error(&one.add_peer(0, ANY_PORT).unwrap_err(), ErrorKind::InvalidInput, "id 0");
     assert_error(&one.add_peer(2, "no port").unwrap_err(), ErrorKind::InvalidInput, "HOST:PORT");
 

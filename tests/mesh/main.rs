@@ -2,16 +2,20 @@
 
 #![forbid(unsafe_code)]
 
+mod buffers;
 mod dials;
+mod gaps;
 mod hosts;
 mod identity;
 mod messages;
+mod released;
 mod restarts;
+mod stats;
 
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use ucx::mesh::{Event, Mesh, MeshBuilder};
+use ucx::mesh::{Event, Mesh, MeshBuilder, PeerStats};
 use ucx::{Context, Error, ErrorKind, Shared, Threading, WorkerBuilder};
 use ucx_test_support::{ANY_PORT, Channel, DEVICE, Peer, SLOWDOWN};
 
@@ -44,6 +48,11 @@ fn pair(settings: &MeshBuilder) -> (Mesh<Shared>, Mesh<Shared>) {
     let (one, two) = (shared_node(1, settings), shared_node(2, settings));
     introduce(&one, &two);
     (one, two)
+}
+
+#[track_caller]
+fn stats_of(mesh: &Mesh<impl Threading>, peer: u64) -> PeerStats {
+    mesh.stats().peer(peer).expect("the peer has no row").clone()
 }
 
 fn next_event(mesh: &Mesh<impl Threading>) -> Event {

@@ -18,6 +18,7 @@ pub struct MeshBuilder {
     pub(super) window: u64,
     pub(super) send_limit: u64,
     pub(super) send_timeout: Duration,
+    pub(super) hold_time: Duration,
     pub(super) connect_timeout: Duration,
     pub(super) silence_timeout: Duration,
     pub(super) backoff: (Duration, Duration),
@@ -31,6 +32,7 @@ impl Default for MeshBuilder {
             window: 4 << 20,
             send_limit: 256 << 20,
             send_timeout: Duration::from_secs(30),
+            hold_time: Duration::from_millis(100),
             connect_timeout: Duration::from_secs(10),
             silence_timeout: Duration::from_secs(10),
             backoff: (Duration::from_millis(20), Duration::from_secs(2)),
@@ -48,8 +50,8 @@ impl MeshBuilder {
     }
 
     /// How many bytes of unfinished sends to one peer there may be, counted as for the
-    /// [`window`](Self::window). A send beyond that fails at once, unless it is the only one. The
-    /// default is 256 MiB.
+    /// [`window`](Self::window). A send beyond that fails at once, unless it is the only one or
+    /// was made with [`Mesh::send_when_room`]. The default is 256 MiB.
     pub fn send_limit(self, bytes: usize) -> Self {
         MeshBuilder { send_limit: bytes as u64, ..self }
     }
@@ -58,6 +60,14 @@ impl MeshBuilder {
     /// again to arrive, or its connection counts as lost. The default is 30 s.
     pub fn send_timeout(self, timeout: Duration) -> Self {
         MeshBuilder { send_timeout: timeout, ..self }
+    }
+
+    /// While this node is read with [`Mesh::incoming`], how long a large message's data stays with
+    /// its sender, so that it can go straight into the reader's buffers. After that the node fetches
+    /// it, which costs a copy. The send does not end meanwhile, so keep this well below every peer's
+    /// send timeout; it is cut to half of this node's. The default is 100 ms.
+    pub fn hold_time(self, time: Duration) -> Self {
+        MeshBuilder { hold_time: time, ..self }
     }
 
     /// How long one attempt to connect may take. When a connected peer's id dials again, the old
@@ -91,8 +101,8 @@ impl MeshBuilder {
 
     /// Starts a node that listens on `address`. Port 0 picks a free port.
     ///
-    /// Its id is the worker's [client id](crate::WorkerBuilder::client_id), so that must be set,
-    /// and the context must be in peer error mode. The worker remains free for other work.
+    /// Its id is the worker's [client id](crate::WorkerBuilder::client_id), so that must be set
+    /// and cannot be 0. The context must be in peer error mode. The worker remains free for other work.
     pub fn listen<M: Threading>(
         &self,
         worker: &Worker<M>,

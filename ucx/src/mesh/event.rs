@@ -1,55 +1,8 @@
-//! What a node hands to its user.
+//! What a node reports about its connections.
 
-use std::fmt;
 use std::net::SocketAddr;
 
 use crate::Error;
-
-/// What a message of `len` bytes counts for in the window and the send limit. The surcharge bounds
-/// the number of small messages.
-pub(super) fn cost(len: usize) -> u64 {
-    len as u64 + 1024
-}
-
-/// A message from a peer.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Message {
-    pub(super) sender: u64,
-    pub(super) incarnation: u64,
-    pub(super) data: Vec<u8>,
-}
-
-impl Message {
-    /// The id of the node that sent it.
-    pub fn sender(&self) -> u64 {
-        self.sender
-    }
-
-    /// That node's [incarnation](super::Mesh::incarnation).
-    pub fn incarnation(&self) -> u64 {
-        self.incarnation
-    }
-
-    /// The bytes.
-    pub fn data(&self) -> &[u8] {
-        &self.data
-    }
-
-    /// The bytes, without a copy.
-    pub fn into_data(self) -> Vec<u8> {
-        self.data
-    }
-}
-
-impl fmt::Debug for Message {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Message")
-            .field("sender", &self.sender)
-            .field("incarnation", &self.incarnation)
-            .field("len", &self.data.len())
-            .finish()
-    }
-}
 
 /// A change in a node's connections. For each peer, `Connected` and `Lost` alternate.
 #[derive(Clone, Debug)]

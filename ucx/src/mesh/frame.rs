@@ -1,7 +1,10 @@
 //! What two nodes say to each other, and its bytes.
 //!
 //! A frame is the header of an active message: the format version, a kind, and two little-endian
-//! 64-bit words. Only [`Frame::Data`] has a body.
+//! 64-bit words. The body of [`Frame::Data`] and [`Frame::Numbered`] is a user's message.
+//!
+//! The first release ends a connection over an unknown kind, or an unused word that is not zero. It
+//! never looks at the body of an `Ack`, so that is where a node says what more it understands.
 
 use std::fmt;
 
@@ -9,6 +12,10 @@ const VERSION: u8 = 1;
 
 /// The size of every frame.
 pub const FRAME_LEN: usize = 18;
+
+/// The body of an `Ack` of no messages, as every connection's first is. It is a little-endian set of
+/// bits, of which unknown ones are ignored. Bit 0 offers to take [`Frame::Numbered`].
+const ABILITIES: [u8; 8] = 1u64.to_le_bytes();
 
 /// One thing said on a connection.
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
@@ -23,6 +30,9 @@ pub enum Frame {
     Pong { nonce: u64 },
     /// A user's message, numbered from 0 on each connection.
     Data { sequence: u64 },
+    /// As `Data`, and it is the sender's send with this `number` to the receiver's id, over all
+    /// connections. The user's header follows the frame.
+    Numbered { sequence: u64, number: u64 },
     /// `received` messages have arrived. More may be sent while their total cost is below `credit`.
     Ack { received: u64, credit: u64 },
     /// The last word.
@@ -68,6 +78,7 @@ impl Frame {
             Frame::Bye(Reason::DuplicateId) => (7, 2, 0),
             Frame::Bye(Reason::WrongNode { id }) => (7, 3, id),
             Frame::Bye(Reason::Garbled) => (7, 4, 0),
+            Frame::Numbered { sequence, number } => (8, sequence, number),
         };
         let mut bytes = [0; FRAME_LEN];
         bytes[..2].copy_from_slice(&[VERSION, kind]);
@@ -96,8 +107,30 @@ impl Frame {
             (7, 2, 0) => Frame::Bye(Reason::DuplicateId),
             (7, 3, id) => Frame::Bye(Reason::WrongNode { id }),
             (7, 4, 0) => Frame::Bye(Reason::Garbled),
+            (8, sequence, number) => Frame::Numbered { sequence, number },
             _ => return Err(Malformed::Bytes),
         })
+    }
+
+    /// Splits an active message's header into its frame and the user's header.
+    pub fn decode_with_header(bytes: &[u8]) -> Result<(Frame, &[u8]), Malformed> {
+        let (frame, header) = bytes.split_at(bytes.len().min(FRAME_LEN));
+        match Frame::decode(frame)? {
+            frame if header.is_empty() || matches!(frame, Frame::Numbered { .. }) => {
+                Ok((frame, header))
+            }
+            _ => Err(Malformed::Bytes),
+        }
+    }
+
+    /// The body of a frame that carries no message.
+    pub fn body(self) -> &'static [u8] {
+        if matches!(self, Frame::Ack { received: 0, .. }) { &ABILITIES } else { &[] }
+    }
+
+    /// Whether this frame, with `body`, says that its sender takes [`Frame::Numbered`].
+    pub fn offers_numbered(self, body: &[u8]) -> bool {
+        matches!(self, Frame::Ack { .. }) && body.first().is_some_and(|bits| bits & 1 != 0)
     }
 }
 
@@ -114,7 +147,7 @@ impl fmt::Display for Malformed {
 mod tests {
     use super::*;
 
-    const GOLDEN: [(Frame, &str); 11] = [
+    const GOLDEN: [(Frame, &str); 12] = [
         (Frame::Hello { to: 0x0201, incarnation: 3 }, "010101020000000000000300000000000000"),
         (Frame::Welcome { incarnation: u64::MAX }, "0102ffffffffffffffff0000000000000000"),
         (Frame::Ping { nonce: 9 }, "010309000000000000000000000000000000"),
@@ -126,7 +159,32 @@ mod tests {
         (Frame::Bye(Reason::DuplicateId), "010702000000000000000000000000000000"),
         (Frame::Bye(Reason::WrongNode { id: 5 }), "010703000000000000000500000000000000"),
         (Frame::Bye(Reason::Garbled), "010704000000000000000000000000000000"),
+        (Frame::Numbered { sequence: 7, number: 0x0109 }, "010807000000000000000901000000000000"),
     ];
+
+    #[test]
+    fn the_first_ack_offers_numbered_frames_in_its_body() {
+        let first = Frame::Ack { received: 0, credit: 9 };
+        assert_eq!(first.body(), [1, 0, 0, 0, 0, 0, 0, 0]);
+        assert!(first.offers_numbered(first.body()) && first.offers_numbered(&[0xff; 16]));
+        assert!(!first.offers_numbered(&[]) && !first.offers_numbered(&[0xfe; 8]));
+        assert!(GOLDEN.iter().all(|(frame, _)| frame.body().is_empty()));
+    }
+
+    #[test]
+    fn only_a_numbered_frame_has_a_header_after_it() {
+        for (frame, _) in GOLDEN {
+            assert_eq!(Frame::decode_with_header(&frame.encode()), Ok((frame, &[][..])));
+            let expected = match frame {
+                Frame::Numbered { .. } => Ok((frame, &b"key"[..])),
+                _ => Err(Malformed::Bytes),
+            };
+            assert_eq!(
+                Frame::decode_with_header(&[&frame.encode()[..], b"key"].concat()),
+                expected
+            );
+        }
+    }
 
     #[test]
     fn frames_keep_their_bytes() {

@@ -1,16 +1,20 @@
 //! All that a node's handles and its driver share. No user code runs under its lock.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::mem;
 use std::net::SocketAddr;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 
-use super::event::cost;
-use super::outgoing::Outgoing;
+use super::ledger::Ledger;
+use super::loan::Receipt;
+use super::message::{Unread, cost};
 use super::queue::{Queue, Reply, closed, lock};
-use super::{Event, MeshBuilder, Message};
-use crate::{Endpoint, Error, ErrorKind, Result, Threading};
+use super::send::Outgoing;
+use super::{Event, MeshBuilder, MeshStats, PeerStats};
+use crate::{Endpoint, Result, Threading};
 
 const MOST_EVENTS: usize = 1024;
 
@@ -24,9 +28,11 @@ pub enum Command<M: Threading> {
 }
 
 pub struct Mailbox<M: Threading> {
-    pub messages: Arc<Queue<Result<Message>>>,
+    pub messages: Queue<Result<Unread>>,
     pub events: Arc<Queue<Result<Event>>>,
     state: Mutex<State<M>>,
+    /// Whether the latest call to receive was `Mesh::incoming`.
+    is_holding: AtomicBool,
     window: u64,
     send_limit: u64,
 }
@@ -37,9 +43,7 @@ struct State<M: Threading> {
     driver: Option<Waker>,
     /// For each peer, the cost of the messages read since the driver last looked.
     read: HashMap<u64, u64>,
-    /// For each peer, the cost of its unfinished sends.
-    unfinished: HashMap<u64, u64>,
-    connected: BTreeSet<u64>,
+    ledger: Ledger,
     dials: u64,
     life: Life,
 }
@@ -57,15 +61,15 @@ impl<M: Threading> Mailbox<M> {
             commands: Vec::new(),
             driver: None,
             read: HashMap::new(),
-            unfinished: HashMap::new(),
-            connected: BTreeSet::new(),
+            ledger: Ledger::default(),
             dials: 0,
             life: Life::Open,
         };
         Mailbox {
-            messages: Arc::default(),
+            messages: Queue::default(),
             events: Arc::default(),
             state: Mutex::new(state),
+            is_holding: AtomicBool::new(false),
             window: settings.window,
             send_limit: settings.send_limit,
         }
@@ -80,25 +84,35 @@ impl<M: Threading> Mailbox<M> {
         }
     }
 
-    pub fn post_message(&self, peer: u64, message: Outgoing) {
+    /// Numbers a send, and passes it on unless it has failed its checks or the limit. With `room`,
+    /// the limit only holds back that answer.
+    pub fn post_message(
+        &self,
+        peer: u64,
+        mut message: Outgoing,
+        checked: Result<()>,
+        room: Option<Reply<()>>,
+    ) {
         let mut state = lock(&self.state);
-        let unfinished = state.unfinished.get(&peer).copied().unwrap_or(0);
-        let refusal = if !matches!(state.life, Life::Open) {
-            closed()
-        } else if unfinished > 0 && unfinished + message.cost() > self.send_limit {
-            let why = format!(
-                "unfinished sends to node {peer} count for {unfinished} bytes, and the limit is {}: \
-                 wait for one of them, or raise MeshBuilder::send_limit",
-                self.send_limit
-            );
-            Error::new(ErrorKind::Exhausted, why)
-        } else {
-            state.unfinished.insert(peer, unfinished + message.cost());
-            state.commands.push(Command::Send(peer, message));
-            return wake_driver(state);
-        };
-        drop(state);
-        message.finish(Err(refusal));
+        let is_open = matches!(state.life, Life::Open);
+        // A send that is refused uses up a number too, which shows the reader the gap.
+        message.number = state.ledger.next_number(peer);
+        let account = state.ledger.account(peer);
+        let verdict = checked.and_then(|()| match room {
+            _ if !is_open => Err(closed()),
+            None => account.check_room(peer, message.bytes, self.send_limit),
+            Some(_) => Ok(()),
+        });
+        if let Err(refusal) = verdict {
+            account.note_failed_send(&refusal);
+            drop(state);
+            return message.source.receipt.settle(Err(refusal));
+        }
+        account.begin_send(message.number, message.bytes, room);
+        let admitted = account.admit(self.send_limit);
+        state.commands.push(Command::Send(peer, message));
+        wake_driver(state);
+        admitted.into_iter().for_each(|room| room.give(Ok(())));
     }
 
     pub fn post_close(&self, reply: Reply<()>) {
@@ -118,18 +132,65 @@ impl<M: Threading> Mailbox<M> {
         }
     }
 
-    /// Less than a quarter of the window is no news to the sender, so it can wait.
-    pub fn note_read(&self, message: &Message) {
-        let mut state = lock(&self.state);
-        let read = state.read.entry(message.sender).or_default();
-        *read += cost(message.data.len());
-        if *read >= self.window / 4 {
-            wake_driver(state);
+    /// Takes the first message that is wanted, as `Queue::take_first` does, and frees its room.
+    pub fn read(
+        &self,
+        is_wanted: fn(&Unread) -> bool,
+        place: &mut u64,
+        waker: Option<&Waker>,
+    ) -> Option<Result<Unread>> {
+        let is_wanted = |unread: &Result<Unread>| unread.as_ref().is_ok_and(is_wanted);
+        let taken = self.messages.take_first(is_wanted, place, waker)?;
+        // An offer takes no room: its data has not arrived.
+        if let Ok(unread @ Unread { offer: None, .. }) = &taken {
+            let mut state = lock(&self.state);
+            let read = state.read.entry(unread.message.sender).or_default();
+            *read += cost(unread.bytes());
+            // Less than a quarter of the window is no news to the sender, so it can wait.
+            if *read >= self.window / 4 {
+                wake_driver(state);
+            }
+        }
+        Some(taken)
+    }
+
+    /// Says whether large messages should wait for their reader's buffers.
+    pub fn set_holding(&self, is_holding: bool) {
+        if self.is_holding.swap(is_holding, SeqCst) && !is_holding {
+            self.wake_driver();
         }
     }
 
+    pub fn wake_driver(&self) {
+        wake_driver(lock(&self.state));
+    }
+
+    /// A node's way to itself is among these once it has been used.
     pub fn connected_peers(&self) -> Vec<u64> {
-        lock(&self.state).connected.iter().copied().collect()
+        let ledger = &mut lock(&self.state).ledger;
+        let connected = ledger.accounts().filter(|(_, account)| account.counters.is_connected);
+        connected.map(|(peer, _)| peer).collect()
+    }
+
+    pub fn stats(&self, id: u64) -> MeshStats {
+        let mut state = lock(&self.state);
+        let mut peers =
+            Vec::from_iter(state.ledger.accounts().map(|(id, account)| account.stats(id)));
+        let dials = state.dials;
+        drop(state);
+        self.messages.for_each(|unread| {
+            if let Ok(unread) = unread
+                && let Ok(index) =
+                    peers.binary_search_by_key(&unread.message.sender, |peer| peer.id)
+            {
+                let peer = &mut peers[index];
+                peer.unread_messages += 1;
+                peer.unread_bytes += unread.bytes() as u64;
+                peer.window_used += cost(unread.bytes());
+                peer.oldest_unread.get_or_insert_with(|| unread.since.elapsed());
+            }
+        });
+        MeshStats { id, window: self.window, send_limit: self.send_limit, dials, peers }
     }
 
     pub fn dials(&self) -> u64 {
@@ -147,14 +208,26 @@ impl<M: Threading> Mailbox<M> {
     }
 
     /// Ends a send that `post_message` let in.
-    pub fn finish(&self, peer: u64, message: Outgoing, result: Result<()>) {
+    pub fn finish(&self, peer: u64, number: u64, receipt: Receipt, verdict: Result<()>) {
         let mut state = lock(&self.state);
-        let left = state.unfinished.remove(&peer).unwrap_or(0) - message.cost();
-        if left > 0 {
-            state.unfinished.insert(peer, left);
-        }
+        let account = state.ledger.account(peer);
+        let own_room = account.end_send(number, &verdict);
+        let admitted = account.admit(self.send_limit);
         drop(state);
-        message.finish(result);
+        receipt.settle(verdict);
+        own_room.into_iter().chain(admitted).for_each(|room| room.give(Ok(())));
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.is_holding.load(SeqCst)
+    }
+
+    pub fn with_ledger(&self, change: impl FnOnce(&mut Ledger)) {
+        change(&mut lock(&self.state).ledger);
+    }
+
+    pub fn count(&self, peer: u64, change: impl FnOnce(&mut PeerStats)) {
+        self.with_ledger(|ledger| change(&mut ledger.account(peer).counters));
     }
 
     pub fn note_dial(&self) {
@@ -162,11 +235,6 @@ impl<M: Threading> Mailbox<M> {
     }
 
     pub fn report(&self, event: Event) {
-        match event {
-            Event::Connected { peer, .. } => _ = lock(&self.state).connected.insert(peer),
-            Event::Lost { peer, .. } => _ = lock(&self.state).connected.remove(&peer),
-            _ => {}
-        }
         tracing::debug!(?event, "mesh event");
         self.events.change(|events| {
             events.push_back(Ok(event));
@@ -186,9 +254,10 @@ impl<M: Threading> Mailbox<M> {
         let mut state = lock(&self.state);
         let life = mem::replace(&mut state.life, Life::Closed(result.clone()));
         let commands = mem::take(&mut state.commands);
-        state.connected.clear();
+        let accounts = state.ledger.accounts();
+        let rooms = Vec::from_iter(accounts.flat_map(|(_, account)| account.shut(&closed())));
         drop(state);
-        drop(commands);
+        drop((commands, rooms));
         self.messages.close();
         self.events.close();
         if let Life::Closing(replies) = life {

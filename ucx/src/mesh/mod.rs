@@ -25,30 +25,42 @@
 //! On a [`Local`] one it is while the thread waits for anything on that worker, and peers give up
 //! on a node that stays away for their [silence timeout](MeshBuilder::silence_timeout).
 
+// To read the source, start with `send` and `receive`, which are the handles' calls. They reach the
+// `driver`, a task on the worker, through the `mailbox`. The driver does what each peer's `machine`
+// decides, and speaks in the frames of `frame`.
 mod builder;
+mod copy;
 mod driver;
 mod event;
 mod frame;
+mod ledger;
+mod loan;
 mod machine;
 mod mailbox;
-mod outgoing;
+mod message;
+mod offer;
 mod queue;
+mod receive;
+#[cfg(feature = "metrics")]
+mod report;
 mod request;
+mod send;
+mod stats;
 
 use std::fmt;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
 pub use builder::MeshBuilder;
-pub use event::{Event, Message};
+pub use event::Event;
+pub use message::Message;
+pub use receive::Incoming;
 pub use request::Request;
+pub use stats::{MeshStats, PeerStats, WaitingFor};
 
 use self::mailbox::{Command, Mailbox};
-use self::outgoing::Outgoing;
-use self::queue::{Queue, Reply};
-use crate::{
-    Buffer, BufferError, Endpoint, Error, ErrorKind, Local, Result, Task, Threading, Worker,
-};
+use self::queue::Reply;
+use crate::{Endpoint, Error, ErrorKind, Local, Result, Task, Threading, Worker};
 
 /// A node of a mesh. A `Mesh<Shared>` is `Send + Sync`, and so are its futures.
 ///
@@ -101,7 +113,8 @@ impl<M: Threading> Mesh<M> {
     /// Sets or changes the address at which to dial `peer`. Resolving a host name blocks.
     ///
     /// An existing connection stays. This node's own id is ignored, so all nodes can be given one
-    /// list. A peer that has dialled this node needs no address while its connection lasts.
+    /// list. A peer that has dialled this node needs no address while its connection lasts. No node has
+    /// the id 0, which fails as [`InvalidInput`](ErrorKind::InvalidInput).
     pub fn add_peer(&self, peer: u64, address: impl ToSocketAddrs) -> Result<()> {
         let invalid = |message| Error::new(ErrorKind::InvalidInput, message);
         if peer == 0 {
@@ -130,53 +143,6 @@ impl<M: Threading> Mesh<M> {
         self.0.mailbox.post(Command::Disconnect(peer));
     }
 
-    /// Sends `buffer`'s contents to `peer`, connecting first if need be. It succeeds, and gives the
-    /// buffer back, once the message is in the peer's queue.
-    ///
-    /// A peer gets messages in the order of these calls, so there is no need to wait for one send
-    /// before making the next. A loss fails all of the peer's unfinished sends.
-    ///
-    /// | Error | Cause | Has it arrived? |
-    /// |---|---|---|
-    /// | [`Exhausted`](ErrorKind::Exhausted) | The [send limit](MeshBuilder::send_limit) is reached | No |
-    /// | [`TimedOut`](ErrorKind::TimedOut) | No connection, or no room at the peer, within the [send timeout](MeshBuilder::send_timeout) | No |
-    /// | [`Unreachable`](ErrorKind::Unreachable) | The peer has no address and no connection | No |
-    /// | [`InvalidInput`](ErrorKind::InvalidInput) | `peer` is this node | No |
-    /// | [`Config`](ErrorKind::Config) | The address leads to another node, or is of the wrong IP version | No |
-    /// | [`InUse`](ErrorKind::InUse) | Another live node has this node's id | Perhaps |
-    /// | [`InvalidData`](ErrorKind::InvalidData) | The peer speaks another mesh format | Perhaps |
-    /// | [`PeerLost`](ErrorKind::PeerLost), [`Closed`](ErrorKind::Closed) | The connection ended | Perhaps |
-    ///
-    /// Dropping the future does not stop the send, and loses only its result.
-    pub fn send<B: Buffer>(&self, peer: u64, buffer: B) -> Request<Result<B, BufferError<B>>, M> {
-        let checked = self.check_peer(peer).and_then(|()| {
-            self.worker().context().require_memory_type(buffer.memory_type())?;
-            buffer.prepare()
-        });
-        let reply = Arc::<Queue<_>>::default();
-        let message = Outgoing::new(buffer, reply.clone());
-        match checked {
-            Ok(()) => self.0.mailbox.post_message(peer, message),
-            Err(error) => message.finish(Err(error)),
-        }
-        Request::new(self, reply)
-    }
-
-    /// Gives the next message from any peer. It fails only after [`close`](Self::close), once the
-    /// messages that had arrived are read.
-    ///
-    /// Cancel-safe.
-    pub fn recv(&self) -> Request<Result<Message>, M> {
-        Request::new(self, self.0.mailbox.messages.clone()).on_take(|message, mailbox| {
-            message.iter().for_each(|message| mailbox.note_read(message));
-        })
-    }
-
-    /// Gives the next message if one is waiting. This does not drive the worker.
-    pub fn try_recv(&self) -> Option<Message> {
-        self.recv().take(None)?.ok()
-    }
-
     /// Gives the next event. It fails only after [`close`](Self::close), once all events are read.
     /// Events need not be read; the latest 1,024 are kept.
     ///
@@ -191,7 +157,7 @@ impl<M: Threading> Mesh<M> {
     }
 
     /// Gives the pair's endpoint, for RMA or any other operation, connecting first if need be. It
-    /// can fail as a [`send`](Self::send) does.
+    /// can fail as a [`send`](Self::send) does, and a node has no endpoint to itself.
     ///
     /// The endpoint fails when the peer is lost; ask again for the next one. Closing or aborting it
     /// counts as a loss.
@@ -206,9 +172,17 @@ impl<M: Threading> Mesh<M> {
         Request::new(self, answer)
     }
 
-    /// The ids of the peers that are connected now, in ascending order.
+    /// The ids of the peers that are connected now, in ascending order, without this node's own.
     pub fn connected_peers(&self) -> Vec<u64> {
-        self.0.mailbox.connected_peers()
+        let mut peers = self.0.mailbox.connected_peers();
+        peers.retain(|&peer| peer != self.id());
+        peers
+    }
+
+    /// A snapshot of the traffic with each peer, and of what waits. It does not drive the worker,
+    /// and takes time in proportion to the unread messages and unfinished sends.
+    pub fn stats(&self) -> MeshStats {
+        self.0.mailbox.stats(self.id())
     }
 
     /// How many times this node has dialled.
@@ -230,7 +204,7 @@ impl<M: Threading> Mesh<M> {
         if peer != self.id() {
             return Ok(());
         }
-        let message = format!("node {peer} cannot connect to itself: handle its own share locally");
+        let message = format!("node {peer} has no endpoint to itself: use its memory directly");
         Err(Error::new(ErrorKind::InvalidInput, message))
     }
 }
@@ -243,10 +217,16 @@ impl<M: Threading> Clone for Mesh<M> {
 
 impl<M: Threading> fmt::Debug for Mesh<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let peers = self.stats().peers;
+        let total = |figure: fn(&PeerStats) -> u64| peers.iter().map(figure).sum::<u64>();
         f.debug_struct("Mesh")
             .field("id", &self.id())
             .field("local_addr", &self.local_addr())
             .field("connected_peers", &self.connected_peers())
+            .field("unfinished_sends", &total(|peer| peer.unfinished_sends))
+            .field("unfinished_bytes", &total(|peer| peer.unfinished_bytes))
+            .field("unread_messages", &total(|peer| peer.unread_messages))
+            .field("unread_bytes", &total(|peer| peer.unread_bytes))
             .finish_non_exhaustive()
     }
 }

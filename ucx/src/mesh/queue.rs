@@ -55,9 +55,22 @@ impl<T> Queue<T> {
 
     /// Takes the next item. If there is none, `waker` waits at `place`, which starts as 0.
     pub fn take(&self, place: &mut u64, waker: Option<&Waker>) -> Option<T> {
+        self.take_first(|_| true, place, waker)
+    }
+
+    /// As `take`, passing over the items that are not wanted.
+    pub fn take_first(
+        &self,
+        is_wanted: impl Fn(&T) -> bool,
+        place: &mut u64,
+        waker: Option<&Waker>,
+    ) -> Option<T> {
         let waker = waker.cloned();
         let mut state = lock(&self.0);
-        let item = state.items.pop_front().or_else(|| state.end.map(|end| end()));
+        let item = match state.items.iter().position(is_wanted) {
+            Some(index) => state.items.remove(index),
+            None => state.end.map(|end| end()),
+        };
         let Some(waker) = waker.filter(|_| item.is_none()) else { return item };
         if *place == 0 {
             state.last_place += 1;
@@ -69,9 +82,14 @@ impl<T> Queue<T> {
         None
     }
 
-    pub fn is_ready(&self) -> bool {
+    /// Whether `take_first` would give anything.
+    pub fn has(&self, is_wanted: impl Fn(&T) -> bool) -> bool {
         let state = lock(&self.0);
-        !state.items.is_empty() || state.end.is_some()
+        state.items.iter().any(is_wanted) || state.end.is_some()
+    }
+
+    pub fn for_each(&self, look: impl FnMut(&T)) {
+        lock(&self.0).items.iter().for_each(look);
     }
 
     pub fn leave(&self, place: u64) {

@@ -8,10 +8,10 @@ use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
 use super::Mesh;
-use super::mailbox::Mailbox;
+use super::message::Unread;
 use super::queue::Queue;
 use crate::op::Sleep;
-use crate::{Local, Threading, TimedOut};
+use crate::{Local, Result, Threading, TimedOut};
 
 /// The result of a call on a [`Mesh`]. Await it on any executor, or [`wait`](Self::wait) for it;
 /// both drive the worker. It keeps its node alive.
@@ -19,49 +19,67 @@ use crate::{Local, Threading, TimedOut};
 /// It is always cancel-safe when polled through `&mut`. Each call says what dropping it does.
 #[must_use = "this reports its result, and hands a buffer back, only if you wait for it"]
 pub struct Request<T, M: Threading = Local> {
-    queue: Arc<Queue<T>>,
+    source: Source<T, M>,
     place: u64,
     has_given_result: bool,
-    on_take: fn(&T, &Mailbox<M>),
     /// A request that never ends. Polling it keeps the worker going, as polling any request does.
     driving: Option<crate::Request<Sleep, M>>,
     mesh: Mesh<M>,
 }
 
+/// Where a request's result comes from.
+enum Source<T, M: Threading> {
+    /// A queue that holds the result itself.
+    Answer(Arc<Queue<T>>),
+    /// The first of the node's messages that is wanted, as `open` presents it.
+    Messages { is_wanted: fn(&Unread) -> bool, open: fn(&Mesh<M>, Result<Unread>) -> T },
+}
+
 impl<T, M: Threading> Request<T, M> {
     pub(super) fn new(mesh: &Mesh<M>, queue: Arc<Queue<T>>) -> Self {
-        Request {
-            queue,
-            place: 0,
-            has_given_result: false,
-            on_take: |_, _| {},
-            driving: None,
-            mesh: mesh.clone(),
-        }
+        Request::with_source(mesh, Source::Answer(queue))
     }
 
-    pub(super) fn on_take(mut self, on_take: fn(&T, &Mailbox<M>)) -> Self {
-        self.on_take = on_take;
-        self
+    pub(super) fn message(
+        mesh: &Mesh<M>,
+        is_wanted: fn(&Unread) -> bool,
+        open: fn(&Mesh<M>, Result<Unread>) -> T,
+    ) -> Self {
+        Request::with_source(mesh, Source::Messages { is_wanted, open })
+    }
+
+    fn with_source(mesh: &Mesh<M>, source: Source<T, M>) -> Self {
+        Request { source, place: 0, has_given_result: false, driving: None, mesh: mesh.clone() }
     }
 
     pub(super) fn take(&mut self, waker: Option<&Waker>) -> Option<T> {
         assert!(!self.has_given_result, "this request has already given its result");
-        let result = self.queue.take(&mut self.place, waker)?;
+        let result = match &self.source {
+            Source::Answer(queue) => queue.take(&mut self.place, waker)?,
+            Source::Messages { is_wanted, open } => {
+                open(&self.mesh, self.mesh.0.mailbox.read(*is_wanted, &mut self.place, waker)?)
+            }
+        };
         self.has_given_result = true;
-        (self.on_take)(&result, &self.mesh.0.mailbox);
         Some(result)
     }
 
     fn timed_out(self, waited: Duration) -> TimedOut<Self> {
-        // SAFETY: a shared node is `Send`, and so is each result that it makes one of these for: a
-        // buffer, a message, an event or a shared endpoint.
+        // SAFETY: a shared node is `Send`, and so is each result that it makes one of these for:
+        // buffers, a message whole or incoming, an event or a shared endpoint.
         unsafe { TimedOut::new_for::<M>(self, waited) }
     }
 
     /// Whether waiting would return at once. This does not drive the worker.
     pub fn is_finished(&self) -> bool {
-        self.has_given_result || self.queue.is_ready()
+        let messages = &self.mesh.0.mailbox.messages;
+        self.has_given_result
+            || match &self.source {
+                Source::Answer(queue) => queue.has(|_| true),
+                Source::Messages { is_wanted, .. } => {
+                    messages.has(|unread| unread.as_ref().is_ok_and(is_wanted))
+                }
+            }
     }
 
     /// Blocks until there is a result.
@@ -125,14 +143,19 @@ impl<T, M: Threading> futures_core::FusedFuture for Request<T, M> {
 
 impl<T, M: Threading> Drop for Request<T, M> {
     fn drop(&mut self) {
-        if self.place != 0 {
-            self.queue.leave(self.place);
+        match &self.source {
+            _ if self.place == 0 => {}
+            Source::Answer(queue) => queue.leave(self.place),
+            Source::Messages { .. } => self.mesh.0.mailbox.messages.leave(self.place),
         }
     }
 }
 
 impl<T, M: Threading> fmt::Debug for Request<T, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Request").field("node", &self.mesh.id()).finish_non_exhaustive()
+        f.debug_struct("Request")
+            .field("node", &self.mesh.id())
+            .field("is_finished", &self.is_finished())
+            .finish_non_exhaustive()
     }
 }

@@ -63,8 +63,15 @@ impl Explain<'_> {
             Cause::Expired => (
                 ErrorKind::TimedOut,
                 format!(
-                    "node {peer} had no room for a message within {send_timeout:?}: it must read \
-                     its messages sooner, or have a larger window"
+                    "node {peer} had no room for this message, or one sent before it, within \
+                     {send_timeout:?}: it must read its messages sooner, or have a larger window"
+                ),
+            ),
+            Cause::NoHeaders => (
+                ErrorKind::Unsupported,
+                format!(
+                    "this message, or one sent before it, has a header, and node {peer} runs a \
+                     release that takes none: upgrade that node, or send the header as data"
                 ),
             ),
             Cause::Replaced => (
@@ -141,8 +148,10 @@ impl Explain<'_> {
 
     pub fn no_address(&self) -> Error {
         let peer = self.peer;
-        let message =
-            format!("node {peer} is not connected and has no address: call Mesh::add_peer");
+        let message = match peer {
+            0 => "no node has the id 0: ids start at 1".to_owned(),
+            _ => format!("node {peer} is not connected and has no address: call Mesh::add_peer"),
+        };
         Error::new(ErrorKind::Unreachable, message)
     }
 

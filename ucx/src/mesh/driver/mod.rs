@@ -1,30 +1,37 @@
 //! The task that runs a node. It feeds each peer's machine, and does what that says.
+//!
+//! Read `poll` first. `wires` turns UCX's events into the machines' inputs, and `actions` carries out
+//! their answers. Messages leave through `sends`, and come in through `arrivals`.
 
+mod actions;
+mod arrivals;
 mod explain;
+mod fetch;
 mod sends;
 mod timers;
 mod wires;
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::hash::{BuildHasher, RandomState};
 use std::mem;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
-use std::time::Duration;
 
+use tracing::Span;
+
+use self::arrivals::{Line, Parcel};
 pub use self::explain::lanes_must_match;
 use self::explain::{Explain, no_client_id};
 use self::sends::Sends;
 use self::timers::{Timer, Timers};
 use self::wires::{News, Wires};
-use super::frame::Reason;
-use super::machine::{Action, Cause, Input, Link, Machine, SILENT_TICKS, Ticket};
+use super::machine::{Cause, Continuity, Input, Link, Machine, SILENT_TICKS, Ticket};
 use super::mailbox::{Command, Mailbox};
+use super::message::{Unread, cost};
 use super::queue::Reply;
-use super::{Event, MeshBuilder, Message};
+use super::{Event, MeshBuilder};
 use crate::{Endpoint, Error, ErrorKind, Listener, Local, Result, Shared, Task, Threading};
 
 pub struct Driver<M: Threading> {
@@ -36,10 +43,13 @@ pub struct Driver<M: Threading> {
     sends: Sends<M>,
     timers: Timers<M>,
     peers: HashMap<u64, Peer<M>>,
+    /// Kept for every peer that ever connected, as it may come back with a gap.
+    continuity: HashMap<u64, Continuity>,
+    lines: HashMap<Link, Line<M>>,
     /// The peers whose machines have had input since they last acknowledged.
     touched: BTreeSet<u64>,
     /// Held back until acknowledged, in case their reader's next act is to exit.
-    arrived: Vec<Message>,
+    arrived: Vec<Unread>,
     last_ticket: Ticket,
     /// Last, so that a close is answered only once the port and the inbox are free.
     ending: Ending<M>,
@@ -53,10 +63,12 @@ struct Ending<M: Threading> {
 }
 
 struct Peer<M: Threading> {
-    machine: Machine<Vec<u8>>,
+    machine: Machine<Parcel>,
     addresses: Vec<SocketAddr>,
     last_dial: Option<Link>,
     connection: Option<Link>,
+    /// Lasts as long as that connection.
+    span: Span,
     endpoint_waiters: BTreeMap<Ticket, Reply<Endpoint<M>>>,
     /// The attempts that have failed since the last connection, and why the latest did.
     failures: u32,
@@ -81,6 +93,8 @@ impl<M: Threading> Driver<M> {
             ending: Ending { mailbox: mailbox.clone(), close: None },
             mailbox,
             peers: HashMap::new(),
+            continuity: HashMap::new(),
+            lines: HashMap::new(),
             touched: BTreeSet::new(),
             arrived: Vec::new(),
             last_ticket: 0,
@@ -108,6 +122,7 @@ impl<M: Threading> Driver<M> {
             addresses: Vec::new(),
             last_dial: None,
             connection: None,
+            span: Span::none(),
             endpoint_waiters: BTreeMap::new(),
             failures: 0,
             last_failure: None,
@@ -125,12 +140,14 @@ impl<M: Threading> Driver<M> {
             Command::Locate(peer, addresses) => self.locate(peer, addresses),
             Command::Send(peer, message) => {
                 if let Err(error) = self.check_reachable(peer) {
-                    return self.mailbox.finish(peer, message, Err(error));
+                    self.touched.insert(peer);
+                    let receipt = message.source.receipt;
+                    return self.mailbox.finish(peer, message.number, receipt, Err(error));
                 }
-                let cost = message.cost();
+                let (cost, has_header) = (cost(message.bytes), !message.header.is_empty());
                 self.sends.hold(ticket, message);
                 self.timers.set(Timer::Send(peer, ticket), self.settings.send_timeout);
-                self.feed(peer, Input::Send { ticket, cost }, None);
+                self.feed(peer, Input::Send { ticket, cost, has_header }, None);
             }
             Command::Endpoint(peer, reply) => {
                 if let Err(error) = self.check_reachable(peer) {
@@ -169,6 +186,7 @@ impl<M: Threading> Driver<M> {
 
     fn check_reachable(&self, peer: u64) -> Result<()> {
         match self.peers.get(&peer) {
+            _ if peer == self.id => Ok(()),
             Some(state) if state.connection.is_some() || !state.addresses.is_empty() => Ok(()),
             _ => Err(self.explain(peer, None).no_address()),
         }
@@ -208,6 +226,8 @@ impl<M: Threading> Driver<M> {
                 let is_wanted = !waiters.is_empty();
                 self.feed(peer, Input::Wanted(is_wanted), None);
             }
+            // `advance_lines` looks at the time itself.
+            Timer::Hold(_) => {}
             Timer::Tick => {
                 let peers = Vec::from_iter(self.peers.keys().copied());
                 peers.into_iter().for_each(|peer| self.feed(peer, Input::Tick, None));
@@ -224,6 +244,9 @@ impl<M: Threading> Driver<M> {
                     }
                     self.feed(peer, input, error);
                 }
+                News::Announced(peer, link, label, origin) => {
+                    self.announce(peer, link, label, origin)
+                }
                 News::Anonymous(address) => {
                     self.mailbox.report(Event::Rejected { address, error: no_client_id(address) });
                 }
@@ -231,14 +254,17 @@ impl<M: Threading> Driver<M> {
         }
     }
 
-    fn feed(&mut self, peer: u64, input: Input<Vec<u8>>, detail: Option<Error>) {
+    fn feed(&mut self, peer: u64, input: Input<Parcel>, detail: Option<Error>) {
         self.touched.insert(peer);
         let mut actions = Vec::new();
         self.peer(peer).machine.step(input, &mut actions);
         actions.into_iter().for_each(|action| self.act(peer, action, detail.as_ref()));
 
         let Some(state) = self.peers.get_mut(&peer) else { return };
-        if state.machine.should_dial() && !state.addresses.is_empty() {
+        if state.machine.should_dial() && peer == self.id {
+            let link = self.wires.loop_back(peer);
+            self.feed(peer, Input::Looped(link), None);
+        } else if state.machine.should_dial() && !state.addresses.is_empty() {
             let link = self.wires.dial(peer, &state.addresses);
             state.last_dial = Some(link);
             self.mailbox.note_dial();
@@ -247,103 +273,33 @@ impl<M: Threading> Driver<M> {
         }
     }
 
-    fn act(&mut self, peer: u64, action: Action<Vec<u8>>, detail: Option<&Error>) {
-        match action {
-            Action::Accept(link) => self.wires.accept(link),
-            Action::Reject(link) | Action::Abort(link) => self.wires.cut(link),
-            Action::Say(link, frame) => self.wires.say(link, frame),
-            Action::Leave(link, reason) => self.wires.leave(link, reason),
-            Action::Grace(link) => {
-                self.timers.set(Timer::Grace(peer, link), self.settings.connect_timeout / 10);
-            }
-            Action::Rest(cause) => self.rest(peer, cause, detail),
-            Action::Post { link, sequence, ticket } => {
-                self.timers.set(Timer::Send(peer, ticket), self.settings.send_timeout);
-                let post = |message| self.wires.post(link, sequence, message);
-                if let Some(error) = self.sends.post(ticket, post) {
-                    self.wires.fail(link, Cause::Transport, error);
-                }
-            }
-            Action::Finish(ticket, verdict) => {
-                self.timers.cancel(Timer::Send(peer, ticket));
-                let verdict = verdict.map_err(|cause| match cause {
-                    Cause::Expired if self.endpoint(peer).is_none() => self.never_connected(peer),
-                    _ => self.explain(peer, detail).loss(cause),
-                });
-                if let Some(outcome @ Ok(())) = &mut self.ending.close {
-                    *outcome = verdict.clone();
-                }
-                self.sends.finish(peer, ticket, verdict);
-            }
-            Action::Deliver { incarnation, message } => {
-                self.arrived.push(Message { sender: peer, incarnation, data: message });
-            }
-            Action::Connected { link, incarnation } => {
-                let state = self.peer(peer);
-                (state.connection, state.failures, state.last_failure) = (Some(link), 0, None);
-                self.mailbox.report(Event::Connected { peer, incarnation });
-                if let Some(endpoint) = self.endpoint(peer) {
-                    self.answer_waiters(peer, Ok(endpoint));
-                }
-            }
-            Action::Lost { incarnation, cause } => {
-                self.peer(peer).connection = None;
-                let error = self.explain(peer, detail).loss(cause);
-                self.mailbox.report(Event::Lost { peer, incarnation, error });
-            }
-            Action::TurnedAway(link, reason) => {
-                if let Some(address) = self.wires.caller(link) {
-                    let error = self.explain(peer, detail).turned_away(reason, address);
-                    self.mailbox.report(Event::Rejected { address, error });
-                }
-            }
-        }
-    }
-
-    /// Reports a failed attempt, and begins the pause before the next.
-    fn rest(&mut self, peer: u64, cause: Cause, detail: Option<&Error>) {
-        if matches!(cause, Cause::Disconnected | Cause::Bye(Reason::Leaving)) {
-            return self.wires.news.push_back(News::Input(peer, Input::Rested, None));
-        }
-        // The end of an open connection is reported as a loss instead.
-        if self.peer(peer).connection.is_none() {
-            let error =
-                self.explain(peer, detail).failed_dial(cause, self.wires.worker().context());
-            self.mailbox.report(Event::DialFailed { peer, error: error.clone() });
-            if cause.is_final() {
-                self.answer_waiters(peer, Err(error.clone()));
-            }
-            self.peer(peer).last_failure = Some(error);
-        }
-        let failures = &mut self.peer(peer).failures;
-        let earlier = mem::replace(failures, failures.saturating_add(1));
-        self.timers.set(Timer::Rest(peer), backoff(self.settings.backoff, earlier));
-    }
-
     /// Ends a batch of inputs.
     fn acknowledge(&mut self) {
         // A message can be read here by the time that its send ends there.
-        if !self.arrived.is_empty() {
-            self.mailbox.messages.change(|queue| queue.extend(self.arrived.drain(..).map(Ok)));
-        }
+        self.queue_arrived();
         for peer in mem::take(&mut self.touched) {
             let mut actions = Vec::new();
             let state = self.peer(peer);
             state.machine.acknowledge(&mut actions);
-            if state.addresses.is_empty() && state.machine.is_blank() {
+            let (gauges, has_address) = (state.machine.gauges(), !state.addresses.is_empty());
+            let has_departed = !has_address && state.machine.is_blank();
+            // A caller that is turned away gets no row in the statistics.
+            let is_listed = has_address || state.machine.has_chosen();
+            if has_departed {
                 self.peers.remove(&peer);
             } else if state.machine.has_chosen() && !self.timers.is_set(Timer::Tick) {
                 self.timers.set(Timer::Tick, self.settings.silence_timeout / (SILENT_TICKS + 1));
             }
+            self.mailbox.with_ledger(|ledger| {
+                if is_listed {
+                    ledger.account(peer).gauges = gauges;
+                } else if has_departed {
+                    ledger.note_departure(peer, |other| self.peers.contains_key(&other));
+                }
+            });
             actions.into_iter().for_each(|action| self.act(peer, action, None));
         }
     }
-}
-
-/// The pause after `failures` earlier ones. Chance keeps two nodes from failing in step.
-fn backoff((first, longest): (Duration, Duration), failures: u32) -> Duration {
-    let full = first.saturating_mul(2u32.saturating_pow(failures)).min(longest);
-    full - full / 2048 * (RandomState::new().hash_one(failures) % 1024) as u32
 }
 
 impl<M: Threading> Future for Driver<M> {
@@ -366,14 +322,23 @@ impl<M: Threading> Future for Driver<M> {
             this.ring(timer);
             this.read_news();
         }
+        // What the node says to itself is news at once.
+        loop {
+            this.advance_lines(cx);
+            this.acknowledge();
+            if this.wires.news.is_empty() {
+                break;
+            }
+            this.read_news();
+        }
 
         let is_done = this.sends.have_ended(cx) && this.ending.close.is_some();
         if is_done {
             this.wires.stop_listening();
             Vec::from_iter(this.peers.keys().copied()).into_iter().for_each(|p| this.disconnect(p));
             this.read_news();
+            this.acknowledge();
         }
-        this.acknowledge();
         this.timers.watch(cx);
         if this.wires.have_left(cx.waker()) && is_done { Poll::Ready(()) } else { Poll::Pending }
     }

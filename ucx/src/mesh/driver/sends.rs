@@ -3,66 +3,69 @@
 use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{self, Poll};
+use std::task;
 
+use crate::mesh::loan::Receipt;
 use crate::mesh::machine::Ticket;
 use crate::mesh::mailbox::Mailbox;
-use crate::mesh::outgoing::Outgoing;
+use crate::mesh::send::Outgoing;
 use crate::op::Transfer;
-use crate::{BufferError, Error, Request, Result, Threading};
+use crate::{Buffer, Error, Request, Result, Threading};
 
-type Posted<M> = Request<Transfer<Outgoing>, M>;
+pub type Posted<M> = Request<Transfer<Vec<Box<dyn Buffer>>>, M>;
 
 pub struct Sends<M: Threading> {
     mailbox: Arc<Mailbox<M>>,
-    with_us: HashMap<Ticket, Outgoing>,
-    with_ucx: HashMap<Ticket, Posted<M>>,
+    waiting: HashMap<Ticket, Outgoing>,
+    posted: HashMap<Ticket, InFlight<M>>,
     /// Sends that have their verdict, with their peers.
-    returning: Vec<(u64, Posted<M>, Result<()>)>,
+    returning: Vec<(u64, InFlight<M>, Result<()>)>,
+}
+
+pub struct InFlight<M: Threading> {
+    pub number: u64,
+    pub receipt: Receipt,
+    /// While UCX has the buffers.
+    pub request: Option<Posted<M>>,
 }
 
 impl<M: Threading> Sends<M> {
     pub fn new(mailbox: Arc<Mailbox<M>>) -> Self {
-        Sends { mailbox, with_us: HashMap::new(), with_ucx: HashMap::new(), returning: Vec::new() }
+        Sends { mailbox, waiting: HashMap::new(), posted: HashMap::new(), returning: Vec::new() }
     }
 
     pub fn hold(&mut self, ticket: Ticket, message: Outgoing) {
-        self.with_us.insert(ticket, message);
+        self.waiting.insert(ticket, message);
     }
 
-    /// Hands a held message to UCX, and returns the error if that refuses it at once.
+    /// Hands a held message to `post`, and returns the error if UCX refuses it at once.
     pub fn post(
         &mut self,
         ticket: Ticket,
-        post: impl FnOnce(Outgoing) -> Posted<M>,
+        post: impl FnOnce(Outgoing) -> InFlight<M>,
     ) -> Option<Error> {
-        let mut request = post(self.with_us.remove(&ticket)?);
-        if !request.is_finished() {
-            self.with_ucx.insert(ticket, request);
-            return None;
-        }
-        let result = request.wait();
-        let error = result.as_ref().err().map(|failed| failed.error().clone());
-        self.hold(ticket, result.unwrap_or_else(BufferError::into_buffer));
-        error
+        let mut send = post(self.waiting.remove(&ticket)?);
+        let finished = send.request.take_if(|request| request.is_finished());
+        self.posted.insert(ticket, send);
+        finished?.wait().err().map(Error::from)
     }
 
     pub fn finish(&mut self, peer: u64, ticket: Ticket, verdict: Result<()>) {
-        if let Some(message) = self.with_us.remove(&ticket) {
-            self.mailbox.finish(peer, message, verdict);
-        } else if let Some(request) = self.with_ucx.remove(&ticket) {
-            self.returning.push((peer, request, verdict));
+        if let Some(message) = self.waiting.remove(&ticket) {
+            self.mailbox.finish(peer, message.number, message.source.receipt, verdict);
+        } else if let Some(send) = self.posted.remove(&ticket) {
+            self.returning.push((peer, send, verdict));
         }
     }
 
     /// Gives back what UCX has let go of, and says whether no send is left.
     pub fn have_ended(&mut self, cx: &mut task::Context<'_>) -> bool {
-        self.returning.retain_mut(|(peer, request, verdict)| {
-            let Poll::Ready(result) = Pin::new(request).poll(cx) else { return true };
-            let message = result.unwrap_or_else(BufferError::into_buffer);
-            self.mailbox.finish(*peer, message, verdict.clone());
-            false
-        });
-        self.with_us.is_empty() && self.with_ucx.is_empty() && self.returning.is_empty()
+        let is_released = |(_, send, _): &mut (u64, InFlight<M>, Result<()>)| {
+            send.request.as_mut().is_none_or(|request| Pin::new(request).poll(cx).is_ready())
+        };
+        for (peer, send, verdict) in self.returning.extract_if(.., is_released) {
+            self.mailbox.finish(peer, send.number, send.receipt, verdict);
+        }
+        self.waiting.is_empty() && self.posted.is_empty() && self.returning.is_empty()
     }
 }

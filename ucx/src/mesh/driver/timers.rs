@@ -13,7 +13,7 @@ use crate::{Request, Threading, Worker};
 /// as long again, so that the answers that came meanwhile are read before anyone is blamed.
 const LATE: Duration = Duration::from_millis(100);
 
-const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+pub const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// The first number is the peer's id.
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +23,8 @@ pub enum Timer {
     Rest(u64),
     Send(u64, Ticket),
     Endpoint(u64, Ticket),
+    /// The hold time of a large message on this link.
+    Hold(Link),
     Tick,
 }
 

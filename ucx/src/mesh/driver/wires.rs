@@ -9,14 +9,19 @@ use std::task::{self, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use futures_core::Stream;
+use tracing::{Span, debug_span};
 
+use super::arrivals::{Label, Parcel};
+use super::fetch::Origin;
+use super::sends::InFlight;
 use crate::mesh::MeshBuilder;
-use crate::mesh::event::cost;
+use crate::mesh::copy::gather;
 use crate::mesh::frame::{Frame, Malformed, Reason};
+use crate::mesh::loan::Source;
 use crate::mesh::machine::{Cause, Input, Link};
-use crate::mesh::outgoing::Outgoing;
 use crate::mesh::queue::lock;
-use crate::op::{Close, Closed, Connect, Fill, NextRequest, Transfer};
+use crate::mesh::send::Outgoing;
+use crate::op::{Close, Closed, Connect, NextRequest};
 use crate::{
     AmEnvelope, AmMessage, ConnectionRequest, Endpoint, EndpointId, Error, ErrorKind, Inbox,
     Listener, Protocol, Request, Result, Threading, Worker,
@@ -25,15 +30,21 @@ use crate::{
 /// How long a link that has said `Bye` waits for the peer to have read it.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub enum News {
+/// Below this size, a message to the node itself is copied at once: waiting for its reader's buffers
+/// would cost more than a second copy.
+const LARGE_OWN_MESSAGE: usize = 32 << 10;
+
+pub enum News<M: Threading> {
     /// An input for a peer's machine, and the error behind it.
-    Input(u64, Input<Vec<u8>>, Option<Error>),
+    Input(u64, Input<Parcel>, Option<Error>),
+    /// A large message from a peer, whose data is yet to be fetched.
+    Announced(u64, Link, Label, Origin<M>),
     /// A caller with no client id was rejected.
     Anonymous(SocketAddr),
 }
 
 pub struct Wires<M: Threading> {
-    pub news: VecDeque<News>,
+    pub news: VecDeque<News<M>>,
     worker: Worker<M>,
     listener: Option<(Listener<M>, Request<NextRequest, M>)>,
     inbox: Inbox<M>,
@@ -54,22 +65,22 @@ struct Wire<M: Threading> {
     caller: Option<SocketAddr>,
     waker: Waker,
     stage: Stage<M>,
+    /// Lasts from a dial or a request until the link is chosen or has ended.
+    attempt: Span,
 }
 
 enum Stage<M: Threading> {
     Held(ConnectionRequest<M>),
     Connecting(Request<Connect, M>),
     Open(Open<M>),
+    /// The node's link to itself, which does not involve UCX.
+    Looped,
     Failed,
 }
-
-type Fetch<M> = Request<Fill<Vec<u8>>, M>;
 
 struct Open<M: Threading> {
     endpoint: Endpoint<M>,
     closed: Option<Request<Closed, M>>,
-    /// Messages whose data is on its way, by sequence number.
-    arriving: VecDeque<(u64, Fetch<M>)>,
 }
 
 /// The links that need a poll, so that the idle ones cost nothing.
@@ -137,7 +148,18 @@ impl<M: Threading> Wires<M> {
 
     pub fn dial(&mut self, peer: u64, addresses: &[SocketAddr]) -> Link {
         let connect = self.worker.connect_timeout(addresses, self.connect_timeout);
-        self.add(peer, None, Stage::Connecting(connect))
+        let span = debug_span!(parent: None, "mesh_dial", node = self.worker.client_id(), peer, ?addresses);
+        self.add(peer, None, Stage::Connecting(connect), span)
+    }
+
+    pub fn loop_back(&mut self, own_id: u64) -> Link {
+        self.add(own_id, None, Stage::Looped, Span::none())
+    }
+
+    /// Takes the span of the attempt that made `link`, which ends when it is dropped.
+    pub fn take_attempt(&mut self, link: Link) -> Span {
+        let attempt = self.wires.get_mut(&link).map(|wire| &mut wire.attempt);
+        attempt.map_or(Span::none(), |attempt| mem::replace(attempt, Span::none()))
     }
 
     pub fn accept(&mut self, link: Link) {
@@ -161,22 +183,45 @@ impl<M: Threading> Wires<M> {
     }
 
     /// If this fails, so does the endpoint.
-    pub fn say(&self, link: Link, frame: Frame) {
+    pub fn say(&mut self, link: Link, frame: Frame) {
         if let Some(endpoint) = self.endpoint(link) {
             let header = frame.encode();
-            drop(endpoint.am_send(self.envelope(&header).protocol(Protocol::Eager), ""));
+            drop(endpoint.am_send(self.envelope(&header).protocol(Protocol::Eager), frame.body()));
+        } else if matches!(self.wires.get(&link), Some(Wire { stage: Stage::Looped, .. })) {
+            self.hear(link, Ok(frame), frame.body());
         }
     }
 
     /// `link` must be one that its machine has chosen.
     pub fn post(
-        &self,
+        &mut self,
         link: Link,
         sequence: u64,
+        is_numbered: bool,
         message: Outgoing,
-    ) -> Request<Transfer<Outgoing>, M> {
-        let endpoint = self.endpoint(link).expect("a chosen link has an endpoint");
-        endpoint.am_send(self.envelope(&Frame::Data { sequence }.encode()), message)
+    ) -> InFlight<M> {
+        let Outgoing { number, header, bytes, source: Source { parts, receipt } } = message;
+        // The only chosen link with no endpoint is the one to this node itself.
+        let Some(endpoint) = self.endpoint(link) else {
+            let label = Label { sequence, number: Some(number), len: bytes - header.len(), header };
+            match (label.len < LARGE_OWN_MESSAGE).then(|| gather(&parts)) {
+                Some(Ok(data)) => self.tell(link, label.with_data(link, data), None),
+                _ => self.announce(link, label, Origin::Own(parts)),
+            }
+            return InFlight { number, receipt, request: None };
+        };
+        let frame = match is_numbered {
+            true => Frame::Numbered { sequence, number },
+            false => Frame::Data { sequence },
+        };
+        let header = [&frame.encode()[..], &header].concat();
+        let request = Some(endpoint.am_send_vectored(self.envelope(&header), parts));
+        InFlight { number, receipt, request }
+    }
+
+    /// Queues an input for a peer's machine, for when it has no actions left to carry out.
+    pub fn tell_peer(&mut self, peer: u64, input: Input<Parcel>) {
+        self.news.push_back(News::Input(peer, input, None));
     }
 
     /// Tells a link's machine that it has failed.
@@ -209,11 +254,17 @@ impl<M: Threading> Wires<M> {
         AmEnvelope::new(self.am_id).header(header).reply(true)
     }
 
-    fn add(&mut self, peer: u64, caller: Option<SocketAddr>, stage: Stage<M>) -> Link {
+    fn add(
+        &mut self,
+        peer: u64,
+        caller: Option<SocketAddr>,
+        stage: Stage<M>,
+        attempt: Span,
+    ) -> Link {
         self.last_link += 1;
         let waker = Waker::from(Arc::new(LinkWaker(self.last_link, self.stirred.clone())));
         waker.wake_by_ref();
-        self.wires.insert(self.last_link, Wire { peer, caller, waker, stage });
+        self.wires.insert(self.last_link, Wire { peer, caller, waker, stage, attempt });
         self.last_link
     }
 
@@ -223,7 +274,12 @@ impl<M: Threading> Wires<M> {
         Some(open.endpoint)
     }
 
-    fn tell(&mut self, link: Link, input: Input<Vec<u8>>, error: Option<Error>) {
+    fn announce(&mut self, link: Link, label: Label, origin: Origin<M>) {
+        let peer = self.wires.get(&link).map(|wire| wire.peer);
+        self.news.extend(peer.map(|peer| News::Announced(peer, link, label, origin)));
+    }
+
+    fn tell(&mut self, link: Link, input: Input<Parcel>, error: Option<Error>) {
         let peer = self.wires.get(&link).map(|wire| wire.peer);
         self.news.extend(peer.map(|peer| News::Input(peer, input, error)));
     }
@@ -241,7 +297,9 @@ impl<M: Threading> Wires<M> {
             let caller = request.peer_addr();
             match request.client_id() {
                 Some(peer) => {
-                    let link = self.add(peer, Some(caller), Stage::Held(request));
+                    let node = self.worker.client_id();
+                    let span = debug_span!(parent: None, "mesh_accept", node, peer, %caller);
+                    let link = self.add(peer, Some(caller), Stage::Held(request), span);
                     self.tell(link, Input::Request(link), None);
                 }
                 None => self.news.push_back(News::Anonymous(caller)),
@@ -283,35 +341,25 @@ impl<M: Threading> Wires<M> {
                 wire.stage = Stage::Failed;
                 let endpoint = endpoint?;
                 let (id, closed) = (endpoint.id(), Some(endpoint.closed()));
-                wire.stage = Stage::Open(Open { endpoint, closed, arriving: VecDeque::new() });
+                wire.stage = Stage::Open(Open { endpoint, closed });
                 self.by_endpoint.insert(id, link);
                 self.tell(link, Input::Answered(link), None);
                 if let Some((_, frame)) = self.unclaimed.remove(&id) {
-                    self.hear(link, frame);
+                    self.hear(link, frame, &[]);
                 }
                 self.poll_link(link)
             }
             Stage::Open(open) => {
-                while let Some((sequence, receive)) = open.arriving.front_mut()
-                    && let Some(result) = poll(receive, &wire.waker)
-                {
-                    let sequence = *sequence;
-                    open.arriving.pop_front();
-                    self.news.push_back(News::Input(
-                        wire.peer,
-                        data(link, sequence, result?),
-                        None,
-                    ));
-                }
                 let error = open.closed.as_mut().and_then(|closed| poll(closed, &wire.waker));
                 error.inspect(|_| open.closed = None).map_or(Ok(()), Err)
             }
-            Stage::Held(_) | Stage::Failed => Ok(()),
+            Stage::Held(_) | Stage::Looped | Stage::Failed => Ok(()),
         }
     }
 
     fn take_in(&mut self, message: AmMessage<M>) {
-        let frame = Frame::decode(message.header());
+        let decoded = Frame::decode_with_header(message.header());
+        let (frame, header) = (decoded.map(|both| both.0), decoded.map_or(&[][..], |both| both.1));
         let Some(sender) = message.sender_id() else { return };
         let Some(&link) = self.by_endpoint.get(&sender) else {
             if matches!(frame, Ok(Frame::Hello { .. }) | Err(_)) {
@@ -320,19 +368,26 @@ impl<M: Threading> Wires<M> {
             }
             return;
         };
-        let Ok(Frame::Data { sequence }) = frame else { return self.hear(link, frame) };
-        if let Some(bytes) = message.data() {
-            self.tell(link, data(link, sequence, bytes.to_vec()), None);
-        } else if let Some(Wire { stage: Stage::Open(open), waker, .. }) = self.wires.get_mut(&link)
-        {
-            open.arriving.push_back((sequence, message.recv_vec()));
-            waker.wake_by_ref();
+        let (sequence, number) = match frame {
+            Ok(Frame::Data { sequence }) => (sequence, None),
+            Ok(Frame::Numbered { sequence, number }) => (sequence, Some(number)),
+            _ => return self.hear(link, frame, message.data().unwrap_or_default()),
+        };
+        let label = Label { sequence, number, header: header.to_vec(), len: message.len() };
+        match message.data() {
+            Some(data) => self.tell(link, label.with_data(link, data.to_vec()), None),
+            None => self.announce(link, label, Origin::Peer(message)),
         }
     }
 
-    fn hear(&mut self, link: Link, frame: Result<Frame, Malformed>) {
+    fn hear(&mut self, link: Link, frame: Result<Frame, Malformed>, body: &[u8]) {
         match frame {
-            Ok(frame) => self.tell(link, Input::Frame(link, frame), None),
+            Ok(frame) => {
+                if frame.offers_numbered(body) {
+                    self.tell(link, Input::TakesNumbered(link), None);
+                }
+                self.tell(link, Input::Frame(link, frame), None);
+            }
             Err(what) => {
                 self.fail(
                     link,
@@ -342,10 +397,6 @@ impl<M: Threading> Wires<M> {
             }
         }
     }
-}
-
-fn data(link: Link, sequence: u64, message: Vec<u8>) -> Input<Vec<u8>> {
-    Input::Data { link, sequence, cost: cost(message.len()), message }
 }
 
 impl<M: Threading> Drop for Wires<M> {

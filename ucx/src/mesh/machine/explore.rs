@@ -2,12 +2,13 @@
 //!
 //! The network delays anything, keeps the frames of one connection in order except that messages
 //! overtake, and lets an abort discard what was in flight. Each step is checked as it is taken.
+//! A send may time out, and each gap that leaves must show at the reader.
 //! Then every state must be able to reach an end, and every end must have one connection.
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, Hash, Hasher};
 
-use super::{Action, Cause, Frame, Input, Link, Machine, Reason, Ticket};
+use super::{Action, Cause, Continuity, Frame, Input, Link, Machine, Reason, Ticket};
 
 #[derive(Clone, Copy, Debug)]
 struct Scenario {
@@ -21,6 +22,10 @@ struct Scenario {
     notices: bool,
     /// How many dials and graces may run out although the peer is alive.
     timeouts: u8,
+    /// How many sends may run out of time.
+    expiries: u8,
+    /// Whether node 2 is of the first release, and node 1's second message has a header.
+    released: bool,
 }
 
 #[derive(Clone, Copy, Debug, Hash, PartialEq)]
@@ -61,8 +66,13 @@ struct Node {
     connected: Option<(Link, u64)>,
     unsent: u8,
     next_ticket: Ticket,
-    unfinished: u8,
+    /// A bit for each unfinished ticket.
+    unfinished: u64,
+    /// A bit for each ticket that was unfinished when an earlier one failed. None may be posted.
+    doomed: u64,
     unread: u64,
+    continuity: Continuity,
+    last_read: Option<Ticket>,
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -73,6 +83,7 @@ struct World {
     delivered: [u64; 2],
     restart: Option<usize>,
     timeouts: u8,
+    expiries: u8,
     /// Whether something has happened that may make a send fail.
     disturbed: bool,
 }
@@ -80,6 +91,7 @@ struct World {
 #[derive(Clone, Copy, Debug)]
 enum Move {
     Send,
+    Expire(Ticket),
     Consume,
     Rested,
     Kill,
@@ -104,7 +116,10 @@ impl Node {
             unsent,
             next_ticket: incarnation * 8,
             unfinished: 0,
+            doomed: 0,
             unread: 0,
+            continuity: Continuity::default(),
+            last_read: None,
         }
     }
 
@@ -121,6 +136,13 @@ impl World {
         allow(!node.alive, Move::Start);
         allow(self.restart == Some(me), Move::Kill);
         allow(node.alive && node.unsent > 0, Move::Send);
+        // All sends have one timeout, so the first that waits, or the first in flight, runs out first.
+        let first_waiting = node.machine.waiting.front().map(|waiting| waiting.ticket);
+        for ticket in (0..16).filter(|ticket| node.unfinished & 1 << ticket != 0) {
+            let is_first = Some(ticket) == first_waiting
+                || u64::from(node.unfinished.trailing_zeros()) == ticket;
+            allow(self.expiries > 0 && is_first, Move::Expire(ticket));
+        }
         allow(node.unread > 0, Move::Consume);
         allow(node.resting, Move::Rested);
         for connection in &self.connections {
@@ -165,9 +187,17 @@ impl World {
         let input = match step {
             Move::Send => {
                 node.unsent -= 1;
-                node.unfinished += 1;
+                let ticket = node.next_ticket;
+                node.unfinished |= 1 << ticket;
                 node.next_ticket += 1;
-                Input::Send { ticket: node.next_ticket - 1, cost: 1 }
+                let has_header = scenario.released && me == 0 && ticket == 1;
+                self.disturbed |= has_header;
+                Input::Send { ticket, cost: 1, has_header }
+            }
+            Move::Expire(ticket) => {
+                self.expiries -= 1;
+                self.disturbed = true;
+                Input::Expired(ticket)
             }
             Move::Consume => {
                 node.unread -= 1;
@@ -198,6 +228,11 @@ impl World {
                 (Frame::Data { sequence }, message) => {
                     Input::Data { link, sequence, cost: 1, message }
                 }
+                // In these scenarios either both nodes offer it, or one neither offers nor hears.
+                (frame, _) if frame.offers_numbered(frame.body()) && !scenario.released => {
+                    self.nodes[me].machine.step(Input::TakesNumbered(link), &mut Vec::new());
+                    Input::Frame(link, frame)
+                }
                 (frame, _) => Input::Frame(link, frame),
             },
             Move::Fail(link) => Input::Failed(link, Cause::Transport),
@@ -222,7 +257,7 @@ impl World {
             self.nodes[me].machine.step(Input::Dialling(link), &mut actions);
         }
         for action in actions {
-            self.act(me, action, seen);
+            self.act(me, action, scenario, seen);
         }
         assert!(self.nodes[me].unread <= scenario.window, "the window was overrun");
         self.tidy();
@@ -253,7 +288,13 @@ impl World {
         connection.inbound[1 - me].push((frame, ticket));
     }
 
-    fn act(&mut self, me: usize, action: Action<Ticket>, seen: &mut BTreeSet<&str>) {
+    fn act(
+        &mut self,
+        me: usize,
+        action: Action<Ticket>,
+        scenario: &Scenario,
+        seen: &mut BTreeSet<&str>,
+    ) {
         let node = &mut self.nodes[me];
         match action {
             Action::Accept(link) | Action::Reject(link) => {
@@ -276,17 +317,23 @@ impl World {
                 node.resting = true;
                 seen.extend((cause == Cause::Replaced).then_some("replace"));
             }
-            Action::Post { link, sequence, ticket } => {
+            Action::Post { link, sequence, ticket, is_numbered } => {
+                assert_eq!(is_numbered, !scenario.released);
+                assert!(node.doomed & 1 << ticket == 0, "a message overtook one that failed");
                 assert_eq!(node.connected.map(|connected| connected.0), Some(link));
                 self.say(me, link, Frame::Data { sequence }, ticket);
             }
             Action::Finish(ticket, result) => {
-                node.unfinished = node.unfinished.checked_sub(1).expect("a send ended twice");
+                assert!(node.unfinished & 1 << ticket != 0, "a send ended twice");
+                node.unfinished &= !(1 << ticket);
+                node.doomed &= node.unfinished;
                 match result {
                     Ok(()) => assert!(self.delivered[me] & 1 << ticket != 0, "a message was lost"),
                     Err(cause) => {
                         assert!(self.disturbed, "a send failed with {cause:?}");
                         assert!(node.incarnation == 0, "a restarted node's send failed");
+                        node.doomed |= node.unfinished >> ticket << ticket;
+                        seen.extend((cause == Cause::NoHeaders).then_some("refused header"));
                     }
                 }
             }
@@ -297,6 +344,15 @@ impl World {
                 assert!(1 << message > *earlier, "a message was repeated or reordered");
                 assert!(self.disturbed || 1 << message == *earlier + 1, "a message was skipped");
                 *earlier |= 1 << message;
+                if !scenario.released {
+                    let is_next = match node.last_read.replace(message) {
+                        Some(last) => message == last + 1,
+                        None => message % 8 == 0,
+                    };
+                    let is_gap = node.continuity.advance(incarnation, Some(message % 8));
+                    assert_eq!(is_gap, !is_next, "a gap was hidden or made up");
+                    seen.extend(is_gap.then_some("gap"));
+                }
             }
             Action::Connected { link, incarnation } => {
                 assert_eq!(node.connected.replace((link, incarnation)), None);
@@ -323,7 +379,10 @@ impl World {
 
     fn check_end(&self, scenario: &Scenario, seen: &mut BTreeSet<&str>) {
         assert!(self.nodes.iter().all(|node| node.unfinished == 0), "a send never ended");
-        if scenario.timeouts > 0 && self.disturbed && self.connections.is_empty() {
+        if scenario.timeouts + scenario.expiries > 0
+            && self.disturbed
+            && self.connections.is_empty()
+        {
             // A live peer was taken for dead, and nobody has had reason to dial since.
             return assert!(self.nodes.iter().all(|node| node.connected.is_none()));
         }
@@ -401,6 +460,7 @@ fn explore(scenario: Scenario, expected: &[&str]) {
         delivered: [0; 2],
         restart: scenario.restart,
         timeouts: scenario.timeouts,
+        expiries: scenario.expiries,
         disturbed: false,
     };
     let mut numbers = HashMap::<_, _, Mixing>::from_iter([(start.fingerprint(), 0)]);
@@ -444,8 +504,15 @@ fn explore(scenario: Scenario, expected: &[&str]) {
     }
 }
 
-const CALM: Scenario =
-    Scenario { sends: [3, 3], window: 2, restart: None, notices: true, timeouts: 0 };
+const CALM: Scenario = Scenario {
+    sends: [3, 3],
+    window: 2,
+    restart: None,
+    notices: true,
+    timeouts: 0,
+    expiries: 0,
+    released: false,
+};
 
 #[test]
 fn one_connection_remains_and_messages_arrive_once_in_order() {
@@ -458,9 +525,19 @@ fn dials_that_time_out_lose_no_message() {
 }
 
 #[test]
+fn a_send_that_times_out_is_overtaken_by_none_and_its_gap_shows() {
+    explore(Scenario { sends: [3, 1], window: 1, expiries: 1, ..CALM }, &["gap"]);
+}
+
+#[test]
+fn a_released_node_is_sent_no_header() {
+    explore(Scenario { sends: [3, 1], released: true, ..CALM }, &["refused header"]);
+}
+
+#[test]
 fn either_node_may_restart_at_any_moment() {
     for (restart, sends) in [(Some(0), [1, 2]), (Some(1), [2, 1])] {
-        explore(Scenario { sends, restart, ..CALM }, &["reject", "replace"]);
+        explore(Scenario { sends, restart, ..CALM }, &["reject", "replace", "gap"]);
     }
 }
 

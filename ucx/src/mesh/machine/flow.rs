@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::links::Chosen;
-use super::{Action, Cause, Link, SILENT_TICKS, Ticket};
+use super::{Action, Cause, Gauges, Link, SILENT_TICKS, Ticket};
 use crate::mesh::frame::Frame;
 
 /// Both directions of the chosen link.
@@ -17,6 +17,8 @@ pub struct Flow<R> {
     /// Whether the peer has shown that it too has chosen this link.
     open: bool,
     silent_ticks: u32,
+    /// Whether the peer has offered to take numbers and headers.
+    pub takes_numbered: bool,
 
     unacknowledged: VecDeque<Ticket>,
     acknowledged: u64,
@@ -36,6 +38,7 @@ impl<R> Flow<R> {
             on,
             open: false,
             silent_ticks: 0,
+            takes_numbered: false,
             unacknowledged: VecDeque::new(),
             acknowledged: 0,
             posted_cost: 0,
@@ -55,6 +58,21 @@ impl<R> Flow<R> {
         self.posted_cost < self.credit
     }
 
+    /// The sequence number of the next message to deliver, and the incarnation that sends it.
+    pub fn next_due(&self) -> (u64, u64) {
+        (self.received, self.on.incarnation)
+    }
+
+    pub fn gauges(&self) -> Gauges {
+        Gauges {
+            is_open: self.open,
+            unacknowledged: self.unacknowledged.len(),
+            credit: self.credit.saturating_sub(self.posted_cost),
+            // The second tick sends the first ping, which has until the third to be answered.
+            unanswered_pings: self.silent_ticks.saturating_sub(2),
+        }
+    }
+
     pub fn carries(&self, ticket: Ticket) -> bool {
         self.unacknowledged.contains(&ticket)
     }
@@ -63,7 +81,8 @@ impl<R> Flow<R> {
         let sequence = self.acknowledged + self.unacknowledged.len() as u64;
         self.unacknowledged.push_back(ticket);
         self.posted_cost += cost;
-        out.push(Action::Post { link: self.on.link, sequence, ticket });
+        let is_numbered = self.takes_numbered;
+        out.push(Action::Post { link: self.on.link, sequence, ticket, is_numbered });
     }
 
     /// Takes in an `Ack`, and says whether it made sense.

@@ -70,6 +70,9 @@ impl Links {
     pub fn step<R>(&mut self, input: Input<R>, out: &mut Vec<Action<R>>) -> Option<Cause> {
         match input {
             Input::Dialling(link) => self.dial = Some(Dial { link, said_hello: false }),
+            Input::Looped(link) => {
+                self.chosen = Some(Chosen { link, incarnation: self.incarnation });
+            }
             Input::Answered(link) if self.is_dial(link) => {
                 self.dial = Some(Dial { link, said_hello: true });
                 let hello = Frame::Hello { to: self.peer, incarnation: self.incarnation };

@@ -2,16 +2,19 @@
 //!
 //! The caller feeds [`Input`]s to a [`Machine`] and carries out the [`Action`]s that it answers
 //! with. `links` chooses the pair's one connection, and `flow` orders and paces the messages on it.
+//! `gaps` notices missing messages; the caller keeps its state for longer than a machine's.
 
 #[cfg(test)]
 mod explore;
 mod flow;
+mod gaps;
 mod links;
 
 use std::collections::VecDeque;
 
 use super::frame::{Frame, Reason};
 use flow::Flow;
+pub use gaps::Continuity;
 use links::Links;
 
 /// A connection, or an attempt at one. The caller picks the numbers, from 1, and reuses none.
@@ -26,22 +29,27 @@ pub const SILENT_TICKS: u32 = 4;
 #[derive(Debug)]
 pub enum Input<R> {
     /// The user has a message for the peer.
-    Send { ticket: Ticket, cost: u64 },
+    Send { ticket: Ticket, cost: u64, has_header: bool },
     /// Whether the user waits for a connection, apart from any message.
     Wanted(bool),
     /// The user has taken a message of this cost from the peer.
     Consumed(u64),
-    /// A message's time is up. If it is already posted, that ends its connection.
+    /// A message's time is up, which also fails those behind it. If it is already posted, that ends
+    /// its connection.
     Expired(Ticket),
     /// The user ends everything that concerns the peer.
     Disconnect,
     /// The caller dials the peer, as [`Machine::should_dial`] told it to.
     Dialling(Link),
+    /// Instead of dialling itself, the node has made a link on which it hears all that it says.
+    Looped(Link),
     /// The peer's listener has accepted our dial.
     Answered(Link),
     /// Our listener has a request with the peer's client id.
     Request(Link),
-    /// A frame other than `Data` has arrived.
+    /// The peer has offered to take `Numbered` frames on this link.
+    TakesNumbered(Link),
+    /// A frame that carries no message has arrived.
     Frame(Link, Frame),
     /// The whole of a message has arrived.
     Data { link: Link, sequence: u64, cost: u64, message: R },
@@ -76,8 +84,8 @@ pub enum Action<R> {
     Grace(Link),
     /// Begin the pause before the next dial. An attempt or a connection has ended for this cause.
     Rest(Cause),
-    /// Send a message.
-    Post { link: Link, sequence: u64, ticket: Ticket },
+    /// Send a message, as a `Numbered` frame or else as `Data`.
+    Post { link: Link, sequence: u64, ticket: Ticket, is_numbered: bool },
     /// A send has ended: the peer has the message, or it has failed.
     Finish(Ticket, Result<(), Cause>),
     /// Give a message to the user.
@@ -105,8 +113,10 @@ pub enum Cause {
     Silent,
     /// A posted message was not acknowledged in time.
     Stalled,
-    /// The message waited too long for a connection or for credit.
+    /// The message, or one before it, waited too long for a connection or for credit.
     Expired,
+    /// The message, or one before it, has a header, which the peer cannot take.
+    NoHeaders,
     /// The peer dialled again, and its old connection did not answer.
     Replaced,
     /// Our user asked for it.
@@ -126,13 +136,30 @@ impl Cause {
     }
 }
 
+/// How the chosen link stands, for statistics.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Gauges {
+    pub is_open: bool,
+    pub unacknowledged: usize,
+    pub credit: u64,
+    pub unanswered_pings: u32,
+}
+
+/// A message that is not yet posted.
+#[derive(Clone, Copy, Debug, Hash)]
+struct Waiting {
+    ticket: Ticket,
+    cost: u64,
+    has_header: bool,
+}
+
 /// What a node knows about one peer.
 #[derive(Clone, Debug, Hash)]
 pub struct Machine<R> {
     links: Links,
     /// The traffic on the chosen link. There is one exactly while `links` has chosen.
     flow: Option<Flow<R>>,
-    waiting: VecDeque<(Ticket, u64)>,
+    waiting: VecDeque<Waiting>,
     wanted: bool,
     window: u64,
     /// Counted across connections, so that reconnecting earns a sender no more room.
@@ -167,11 +194,26 @@ impl<R> Machine<R> {
         self.links.is_idle() && !self.should_dial() && self.unread_cost == 0
     }
 
+    /// If `link` is the chosen one, the sequence number of the next message to deliver, and the
+    /// incarnation that sends it.
+    pub fn next_due(&self, link: Link) -> Option<(u64, u64)> {
+        self.flow.as_ref().filter(|flow| flow.link() == link).map(Flow::next_due)
+    }
+
+    /// How the chosen link stands.
+    pub fn gauges(&self) -> Gauges {
+        self.flow.as_ref().map(Flow::gauges).unwrap_or_default()
+    }
+
     /// Takes in one input, and appends what to do about it.
     pub fn step(&mut self, input: Input<R>, out: &mut Vec<Action<R>>) {
         let ended = match input {
-            Input::Send { ticket, cost } => {
-                self.waiting.push_back((ticket, cost));
+            Input::Send { ticket, cost, has_header } => {
+                self.waiting.push_back(Waiting { ticket, cost, has_header });
+                None
+            }
+            Input::TakesNumbered(link) => {
+                self.flow_on(link).into_iter().for_each(|flow| flow.takes_numbered = true);
                 None
             }
             Input::Wanted(wanted) => {
@@ -206,12 +248,10 @@ impl<R> Machine<R> {
             other => self.links.step(other, out),
         };
         if let Some(cause) = ended {
-            // Later messages must not overtake a failed one. A connection that never opened has
-            // carried nothing, so they can wait for the next.
+            // A connection that never opened has carried nothing, so messages can wait for the next.
             let was_open = self.flow.take().is_some_and(|flow| flow.end(cause, out));
             if was_open || cause.is_final() || cause == Cause::Disconnected {
-                let waiting = self.waiting.drain(..);
-                out.extend(waiting.map(|(ticket, _)| Action::Finish(ticket, Err(cause))));
+                self.fail_waiting(0, cause, out);
             }
         }
         self.links.settle(out);
@@ -245,9 +285,8 @@ impl<R> Machine<R> {
     }
 
     fn expire(&mut self, ticket: Ticket, out: &mut Vec<Action<R>>) -> Option<Cause> {
-        if let Some(index) = self.waiting.iter().position(|waiting| waiting.0 == ticket) {
-            self.waiting.remove(index);
-            out.push(Action::Finish(ticket, Err(Cause::Expired)));
+        if let Some(index) = self.waiting.iter().position(|waiting| waiting.ticket == ticket) {
+            self.fail_waiting(index, Cause::Expired, out);
             return None;
         }
         // UCX cannot cancel a send: only the end of the connection brings the buffer back.
@@ -255,10 +294,20 @@ impl<R> Machine<R> {
         self.links.end(link, Cause::Stalled, out)
     }
 
+    /// Fails the waiting message at `index` and all behind it, which must not overtake it.
+    fn fail_waiting(&mut self, index: usize, cause: Cause, out: &mut Vec<Action<R>>) {
+        let failed = self.waiting.drain(index..);
+        out.extend(failed.map(|waiting| Action::Finish(waiting.ticket, Err(cause))));
+    }
+
     fn post(&mut self, out: &mut Vec<Action<R>>) {
         while let Some(flow) = self.flow.as_mut().filter(|flow| flow.has_credit())
-            && let Some((ticket, cost)) = self.waiting.pop_front()
+            && let Some(&Waiting { ticket, cost, has_header }) = self.waiting.front()
         {
+            if has_header && !flow.takes_numbered {
+                return self.fail_waiting(0, Cause::NoHeaders, out);
+            }
+            self.waiting.pop_front();
             flow.post(ticket, cost, out);
         }
     }

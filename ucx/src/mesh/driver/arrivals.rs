@@ -1,0 +1,230 @@
+//! A message's way from its link to the node's queue.
+//!
+//! A small message comes whole. Of a large one only the label comes at first, and it waits in its
+//! link's *line* until its data is fetched. Only then does the peer's machine hear of it, so order,
+//! credit and acknowledgement are the same for both.
+//!
+//! While the node's user reads with `Mesh::incoming`, a fetch is put off for the hold time. The
+//! message that is next in order is then *offered*: its label goes into the queue, and the reader's
+//! answer decides where the data goes.
+
+use std::collections::VecDeque;
+use std::task::{self, Poll};
+use std::time::Instant;
+
+use super::Driver;
+use super::fetch::{Fetch, Fetched, Origin};
+use super::timers::{CENTURY, Timer};
+use crate::mesh::Message;
+use crate::mesh::machine::{Cause, Input, Link};
+use crate::mesh::message::{Unread, cost};
+use crate::mesh::offer::Promise;
+use crate::{Result, Threading};
+
+/// All that is known of a message before its data.
+pub struct Label {
+    pub sequence: u64,
+    /// Its place among all sends to this node. The first release does not say.
+    pub number: Option<u64>,
+    pub header: Vec<u8>,
+    pub len: usize,
+}
+
+/// A whole message, as a peer's machine passes it on.
+pub struct Parcel {
+    label: Label,
+    data: Fetched,
+    /// If a reader has taken the message's offer.
+    promise: Option<Promise>,
+}
+
+/// The large messages of one link, in order.
+pub struct Line<M: Threading> {
+    peer: u64,
+    messages: VecDeque<Announced<M>>,
+}
+
+struct Announced<M: Threading> {
+    label: Label,
+    held_until: Instant,
+    /// Until the fetch starts.
+    origin: Option<Origin<M>>,
+    fetch: Option<Fetch<M>>,
+    /// While the message is on offer, or a reader has taken the offer.
+    promise: Option<Promise>,
+}
+
+impl Label {
+    fn bytes(&self) -> usize {
+        self.header.len().saturating_add(self.len)
+    }
+
+    /// The input for a message that came with its data.
+    pub fn with_data(self, link: Link, data: Vec<u8>) -> Input<Parcel> {
+        Parcel { label: self, data: Fetched::Staged(data), promise: None }.into_input(link)
+    }
+}
+
+impl Parcel {
+    fn into_input(self, link: Link) -> Input<Parcel> {
+        let (sequence, cost) = (self.label.sequence, cost(self.label.bytes()));
+        Input::Data { link, sequence, cost, message: self }
+    }
+}
+
+impl<M: Threading> Driver<M> {
+    /// Puts a large message in its link's line.
+    pub(super) fn announce(&mut self, peer: u64, link: Link, label: Label, origin: Origin<M>) {
+        if self.next_due(peer, link).is_none() {
+            // As for a small message, the machine ends a link that it has not chosen.
+            return self.feed(peer, Input::Failed(link, Cause::Garbled), None);
+        }
+        // Our own sends must not time out while we hold them, nor those of peers with our settings.
+        let hold_time = self.settings.hold_time.min(self.settings.send_timeout / 2).min(CENTURY);
+        let held_until = Instant::now() + hold_time;
+        let message =
+            Announced { label, held_until, origin: Some(origin), fetch: None, promise: None };
+        let line = self.lines.entry(link).or_insert(Line { peer, messages: VecDeque::new() });
+        line.messages.push_back(message);
+    }
+
+    /// Gives up the large messages of a link that has ended.
+    pub(super) fn drop_line(&mut self, link: Link) {
+        if let Some(mut line) = self.lines.remove(&link) {
+            line.messages.iter_mut().for_each(|message| self.withdraw(message));
+        }
+    }
+
+    /// Starts the fetches that are due, passes on those that have ended, and makes offers.
+    pub(super) fn advance_lines(&mut self, cx: &mut task::Context<'_>) {
+        for link in Vec::from_iter(self.lines.keys().copied()) {
+            self.start_fetches(link);
+            while let Some((peer, result)) = self.take_fetched(link, cx) {
+                match result {
+                    Ok(parcel) => self.feed(peer, parcel.into_input(link), None),
+                    Err(error) => {
+                        self.feed(peer, Input::Failed(link, Cause::Transport), Some(error));
+                    }
+                }
+            }
+            self.offer_next(link);
+        }
+    }
+
+    fn start_fetches(&mut self, link: Link) {
+        let Some(mut line) = self.lines.remove(&link) else { return };
+        let (now, is_holding) = (Instant::now(), self.mailbox.is_holding());
+        for message in line.messages.iter_mut().filter(|message| message.origin.is_some()) {
+            let sink = message.promise.as_ref().and_then(Promise::take_claim);
+            let is_declined = message.promise.as_ref().is_some_and(Promise::is_declined);
+            if sink.is_none() && !is_declined && is_holding && now < message.held_until {
+                if !self.timers.is_set(Timer::Hold(link)) {
+                    self.timers.set(Timer::Hold(link), message.held_until - now);
+                }
+                // Those behind it came later, and so may wait longer.
+                break;
+            }
+            self.withdraw(message);
+            message.fetch = message.origin.take().map(|origin| origin.fetch(sink));
+        }
+        self.lines.insert(link, line);
+    }
+
+    /// Takes a message's offer out of the queue, unless a reader has it already.
+    fn withdraw(&self, message: &mut Announced<M>) {
+        message.promise.take_if(|promise| {
+            let mut was_queued = false;
+            self.mailbox.messages.change(|queue| {
+                let is_this = |unread: &Result<Unread>| {
+                    matches!(unread, Ok(Unread { offer: Some(offer), .. }) if promise.is_for(offer))
+                };
+                was_queued = queue.iter().rposition(is_this).and_then(|i| queue.remove(i)).is_some();
+            });
+            was_queued
+        });
+    }
+
+    fn take_fetched(
+        &mut self,
+        link: Link,
+        cx: &mut task::Context<'_>,
+    ) -> Option<(u64, Result<Parcel>)> {
+        let line = self.lines.get_mut(&link)?;
+        let Poll::Ready(data) = line.messages.front_mut()?.fetch.as_mut()?.poll(cx) else {
+            return None;
+        };
+        let (peer, Announced { label, promise, .. }) = (line.peer, line.messages.pop_front()?);
+        if line.messages.is_empty() {
+            self.lines.remove(&link);
+            self.timers.cancel(Timer::Hold(link));
+        }
+        Some((peer, data.map(|data| Parcel { label, data, promise })))
+    }
+
+    /// Offers the first message of a line, if all that were sent before it have been delivered.
+    fn offer_next(&mut self, link: Link) {
+        let Some(peer) = self.lines.get(&link).map(|line| line.peer) else { return };
+        let Some((sequence, incarnation)) = self.next_due(peer, link) else { return };
+        let first = self.lines.get_mut(&link).and_then(|line| line.messages.front_mut());
+        let Some(Announced { label, origin: Some(_), promise: place @ None, .. }) = first else {
+            return;
+        };
+        if label.sequence != sequence {
+            return;
+        }
+        let (promise, offer) = Promise::new();
+        *place = Some(promise);
+        let continuity = self.continuity.entry(peer).or_default();
+        let follows_gap = continuity.is_gap_before(incarnation, label.number);
+        let (header, data) = (label.header.clone(), Vec::new());
+        let message = Message { sender: peer, incarnation, follows_gap, header, data };
+        self.arrived.push(Unread {
+            message,
+            len: label.len,
+            since: Instant::now(),
+            offer: Some(offer),
+        });
+        // `withdraw` looks for it in the queue alone.
+        self.queue_arrived();
+    }
+
+    fn next_due(&self, peer: u64, link: Link) -> Option<(u64, u64)> {
+        self.peers.get(&peer)?.machine.next_due(link)
+    }
+
+    /// Hands the user a message that its machine has let through.
+    pub(super) fn deliver(&mut self, peer: u64, incarnation: u64, parcel: Parcel) {
+        let Parcel { label, data, promise } = parcel;
+        let bytes = label.bytes();
+        let continuity = self.continuity.entry(peer).or_default();
+        let follows_gap = continuity.advance(incarnation, label.number);
+        if follows_gap {
+            tracing::debug!(node = self.id, peer, "messages may be missing before this one");
+        }
+        self.mailbox.count(peer, |counters| {
+            counters.messages_received += 1;
+            counters.bytes_received += bytes as u64;
+            counters.messages_received_in_place += u64::from(matches!(data, Fetched::InPlace(_)));
+            counters.gaps += u64::from(follows_gap);
+        });
+        match (data, promise) {
+            (Fetched::InPlace(receipt), _) => receipt.settle(Ok(())),
+            (Fetched::Staged(data), Some(promise)) => promise.keep(Ok(data)),
+            (Fetched::Staged(data), None) => {
+                let Label { header, len, .. } = label;
+                let message = Message { sender: peer, incarnation, follows_gap, header, data };
+                let unread = Unread { message, len, since: Instant::now(), offer: None };
+                return self.arrived.push(unread);
+            }
+        }
+        // Its reader has it already, so it takes no room in the window.
+        self.wires.tell_peer(peer, Input::Consumed(cost(bytes)));
+    }
+
+    /// Moves the messages of this batch of inputs to the queue, which wakes its readers once.
+    pub(super) fn queue_arrived(&mut self) {
+        if !self.arrived.is_empty() {
+            self.mailbox.messages.change(|queue| queue.extend(self.arrived.drain(..).map(Ok)));
+        }
+    }
+}
