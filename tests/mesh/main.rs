@@ -10,6 +10,7 @@ mod identity;
 mod messages;
 mod released;
 mod restarts;
+mod shuffle;
 mod stats;
 
 use std::process::Command;

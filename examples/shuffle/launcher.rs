@@ -1,0 +1,142 @@
+//! Starts the nodes, kills and restarts one, and checks what they report.
+//!
+//! A node reports in lines on its standard output, each of which begins with its topic.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread;
+
+use crate::Options;
+use crate::common::{Result, peer_command};
+
+/// A node's process, which is killed if the launcher fails.
+struct Process {
+    child: Child,
+    /// The lines that nobody has asked for yet.
+    said: Vec<String>,
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+/// A process id, and a line or the end of its output.
+type Heard = (u32, Option<String>);
+
+struct Nodes<'a> {
+    options: &'a Options,
+    /// Node `id` is at `id - 1`.
+    processes: Vec<Process>,
+    lines: (Sender<Heard>, Receiver<Heard>),
+}
+
+impl Nodes<'_> {
+    /// Starts the node with the next id.
+    fn start(&mut self, argument: Option<String>) -> Result {
+        let mut command = peer_command()?;
+        command.arg(format!("--node={}", self.processes.len() + 1)).args(argument);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let output = BufReader::new(child.stdout.take().expect("it is piped"));
+        let (pid, lines) = (child.id(), self.lines.0.clone());
+        thread::spawn(move || {
+            let mut heard = output.lines().map_while(|line| line.ok()).map(Some).chain([None]);
+            heard.try_for_each(|line| lines.send((pid, line)))
+        });
+        self.processes.push(Process { child, said: Vec::new() });
+        Ok(())
+    }
+
+    fn tell(&mut self, id: u64, line: &str) -> Result {
+        let input = self.processes[id as usize - 1].child.stdin.as_mut().expect("it is piped");
+        Ok(writeln!(input, "{line}").map_err(|_| format!("node {id} has failed"))?)
+    }
+
+    /// Waits for a line on `topic` from node `id`. It fails as soon as any node does.
+    fn hear(&mut self, id: u64, topic: &str) -> Result<String> {
+        loop {
+            if let Some(text) = self.take(id, topic) {
+                return Ok(text);
+            }
+            // A node that waits for a peer gives up first, and can say more about why.
+            let heard = self.lines.1.recv_timeout(3 * self.options.patience());
+            let (pid, line) = heard.map_err(|_| format!("node {id} has made no progress"))?;
+            if let Some(index) = self.processes.iter().position(|node| node.child.id() == pid) {
+                let line = line.ok_or_else(|| format!("node {} has failed", index + 1))?;
+                self.processes[index].said.extend(Some(line).filter(|line| line != "progress"));
+            }
+        }
+    }
+
+    fn take(&mut self, id: u64, topic: &str) -> Option<String> {
+        let said = &mut self.processes[id as usize - 1].said;
+        let index = said.iter().position(|line| line.starts_with(topic))?;
+        Some(said.remove(index)[topic.len()..].trim_start().to_owned())
+    }
+}
+
+pub fn run(options: &Options) -> Result {
+    let (ids, victim) = (1..=options.nodes, options.nodes);
+    let mut nodes = Nodes { options, processes: Vec::new(), lines: channel() };
+    ids.clone().try_for_each(|id| nodes.start((id == victim).then(|| "--doomed".to_owned())))?;
+    let addresses =
+        ids.clone().map(|id| nodes.hear(id, "listening")).collect::<Result<Vec<_>>>()?;
+    ids.clone().try_for_each(|id| nodes.tell(id, &addresses.join(" ")))?;
+
+    nodes.hear(victim, "halfway")?;
+    drop(nodes.processes.pop());
+    println!("killed node {victim} halfway");
+    if options.no_restart {
+        if victim > 1 {
+            // Nobody says this, so the wait ends with a node's failure.
+            nodes.hear(1, "nothing")?;
+        }
+        return Err("no node is left".into());
+    }
+    nodes.start(Some(format!("--listen={}", addresses[victim as usize - 1])))?;
+    nodes.tell(victim, &addresses.join(" "))?;
+
+    for owner in ids.clone() {
+        if nodes.hear(owner, "checksum")?.parse::<u64>()? != expected_checksum(options, owner) {
+            return Err(format!("node {owner} has the wrong rows").into());
+        }
+    }
+    let mut messages = 0;
+    for id in ids.clone() {
+        nodes.tell(id, "report")?;
+        let sent = nodes.hear(id, "sent")?;
+        println!();
+        std::iter::from_fn(|| nodes.take(id, "table")).for_each(|line| println!("{line}"));
+        // The others sent some batches to both of the victim's incarnations.
+        for (_, count) in (1..).zip(sent.split(' ')).filter(|&(to, _)| to != victim || id == victim)
+        {
+            messages += count.parse::<u64>()?;
+        }
+    }
+    ids.clone().try_for_each(|id| nodes.tell(id, "close"))?;
+    for (id, node) in ids.zip(&mut nodes.processes) {
+        if !node.child.wait()?.success() {
+            return Err(format!("node {id} has failed").into());
+        }
+    }
+
+    let batches =
+        (options.nodes * options.nodes - (options.nodes - 1)) * u64::from(options.batches);
+    println!("\nwhere the kill forced no repeats: batches={batches} messages={messages}");
+    if messages != batches {
+        return Err("a batch was not exactly one message".into());
+    }
+    println!("verified");
+    Ok(())
+}
+
+fn expected_checksum(options: &Options, owner: u64) -> u64 {
+    let sources = 1..=options.nodes;
+    let pieces =
+        sources.flat_map(|source| (0..options.batches).map(move |number| (source, number)));
+    let sums = pieces.map(|(source, number)| options.job().batch(source, number, owner).checksum());
+    sums.fold(0, u64::wrapping_add)
+}
