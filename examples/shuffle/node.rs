@@ -39,25 +39,30 @@ async fn take_part(id: u64, options: Options) -> Result {
 
     let mut orders = BufReader::new(stdin()).lines();
     let addresses = orders.next_line().await?.ok_or("the launcher has gone")?;
-    // These tasks end only by failing: a peer may need its batches again until the whole job is done.
-    let (mut tasks, mut losses) = (JoinSet::new(), Vec::new());
+    let (mut suppliers, mut losses) = (JoinSet::new(), Vec::new());
     for (peer, address) in (1..).zip(addresses.split(' ')) {
         mesh.add_peer(peer, address)?;
         let (lost, on_loss) = watch::channel(());
         losses.push(lost);
-        tasks.spawn(supply(mesh.clone(), peer, on_loss, options.clone()));
+        suppliers.spawn(supply(mesh.clone(), peer, on_loss, options.clone()));
     }
-    tasks.spawn(announce_losses(mesh.clone(), losses));
-    tasks.spawn(read(mesh.clone(), options));
+    let mut reader = tokio::spawn(read(mesh.clone(), options));
 
-    tokio::select! {
-        Some(failed) = tasks.join_next() => match failed?? {},
-        order = orders.next_line() => order?.ok_or("the launcher has gone")?,
+    // A peer may need its batches again until the launcher has every node's result.
+    let job = async {
+        tokio::select! {
+            failed = announce_losses(&mesh, losses) => match failed? {},
+            Some(failed) = suppliers.join_next() => failed??,
+            order = orders.next_line() => drop(order?.ok_or("the launcher has gone")?),
+        }
+        while let Some(ended) = suppliers.join_next().await {
+            ended??;
+        }
+        Result::Ok(())
     };
-    tasks.shutdown().await;
-    // The last acknowledgements may still be on their way.
-    while mesh.stats().peers.iter().any(|peer| peer.unfinished_sends > 0) {
-        worker.sleep(std::time::Duration::from_millis(1)).await;
+    tokio::select! {
+        failed = &mut reader => match failed?? {},
+        ended = job => ended?,
     }
     let stats = mesh.stats();
     stats.to_string().lines().for_each(|line| println!("table {line}"));
@@ -69,7 +74,11 @@ async fn take_part(id: u64, options: Options) -> Result {
     Ok(mesh.close().await?)
 }
 
-async fn announce_losses(mesh: Mesh<Shared>, losses: Vec<watch::Sender<()>>) -> Result<Infallible> {
+/// Tells each peer's supplier when that peer is lost.
+async fn announce_losses(
+    mesh: &Mesh<Shared>,
+    losses: Vec<watch::Sender<()>>,
+) -> Result<Infallible> {
     loop {
         if let Event::Lost { peer, .. } = mesh.next_event().await?
             && let Some(lost) = losses.get(peer as usize - 1)
@@ -79,17 +88,21 @@ async fn announce_losses(mesh: Mesh<Shared>, losses: Vec<watch::Sender<()>>) -> 
     }
 }
 
-/// Sends `peer` its batches, and does so again after each loss of it.
+/// Sends `peer` its batches, and does so again after each loss of it, while losses are announced.
 async fn supply(
     mesh: Mesh<Shared>,
     peer: u64,
     mut on_loss: watch::Receiver<()>,
     options: Options,
-) -> Result<Infallible> {
+) -> Result {
     loop {
         match send_batches(&mesh, peer, &options).await {
             Err(error) if error.kind() != ErrorKind::PeerLost => return Err(error.into()),
-            _ => on_loss.changed().await?,
+            result => {
+                if on_loss.changed().await.is_err() {
+                    return Ok(result?);
+                }
+            }
         }
     }
 }

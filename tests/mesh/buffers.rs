@@ -162,6 +162,24 @@ fn a_loss_fails_a_message_that_is_held_and_gives_the_buffers_back() {
 }
 
 #[test]
+fn a_reader_that_was_away_never_gets_what_a_failed_sends_buffer_holds_later() {
+    let _deadline = deadline(60);
+    let settings = Mesh::builder().hold_time(PATIENCE).send_timeout(2 * PATIENCE);
+    let (one, two) = (shared_node(1, &settings), local_node(2, &settings));
+    introduce(&one, &two);
+    let send = one.send(2, numbered(0, LARGE));
+    let mut message = incoming(&two);
+    // Node 2 does not run meanwhile, and over shared memory it could still read the buffer.
+    one.endpoint(2).wait().unwrap().abort();
+    let mut reused = send.wait().unwrap_err().into_buffer();
+    reused.fill(0xff);
+    match message.recv(vec![0; LARGE]).wait() {
+        Ok(data) => assert_eq!(number_of(&data), 0),
+        Err(lost) => assert_eq!(lost.kind(), ErrorKind::PeerLost),
+    }
+}
+
+#[test]
 fn a_receive_from_a_peer_that_dies_ends_and_gives_the_buffer_back() {
     let _deadline = deadline(60);
     if let Some((address, mut parent)) = ucx_test_support::role() {
