@@ -169,7 +169,7 @@ fn a_reader_that_was_away_never_gets_what_a_failed_sends_buffer_holds_later() {
     introduce(&one, &two);
     let send = one.send(2, numbered(0, LARGE));
     let mut message = incoming(&two);
-    // Node 2 does not run meanwhile, and over shared memory it could still read the buffer.
+    // Node 2 does not run meanwhile, so it asks for the data before it knows of the loss.
     one.endpoint(2).wait().unwrap().abort();
     let mut reused = send.wait().unwrap_err().into_buffer();
     reused.fill(0xff);

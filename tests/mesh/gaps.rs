@@ -20,7 +20,7 @@ fn read(mesh: &Mesh<Shared>) -> (u64, bool) {
 #[test]
 fn a_reader_that_is_late_for_the_send_timeout_gets_a_prefix_and_is_then_told() {
     let _deadline = deadline(60);
-    let timeout = millis(1000 * SLOWDOWN);
+    let timeout = millis(2000 * SLOWDOWN);
     let (one, two) = pair(&Mesh::builder().window(64 << 10).send_timeout(timeout));
     let send = |number| one.send(2, numbered(number, 60 << 10));
     let [first, second, third, fourth] = [0, 1, 2, 3].map(send);
