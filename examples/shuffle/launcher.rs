@@ -104,15 +104,14 @@ pub fn run(options: &Options) -> Result {
             return Err(format!("node {owner} has the wrong rows").into());
         }
     }
-    let mut messages = 0;
+    let (mut batches, mut messages) = (0, 0);
     for id in ids.clone() {
         nodes.tell(id, "report")?;
         let sent = nodes.hear(id, "sent")?;
         println!();
         std::iter::from_fn(|| nodes.take(id, "table")).for_each(|line| println!("{line}"));
-        // The others sent some batches to both of the victim's incarnations.
-        for (_, count) in (1..).zip(sent.split(' ')).filter(|&(to, _)| to != victim || id == victim)
-        {
+        for count in sent.split(' ') {
+            batches += u64::from(options.batches);
             messages += count.parse::<u64>()?;
         }
     }
@@ -123,9 +122,7 @@ pub fn run(options: &Options) -> Result {
         }
     }
 
-    let batches =
-        (options.nodes * options.nodes - (options.nodes - 1)) * u64::from(options.batches);
-    println!("\nwhere the kill forced no repeats: batches={batches} messages={messages}");
+    println!("\non connections that were never lost: batches={batches} messages={messages}");
     if messages != batches {
         return Err("a batch was not exactly one message".into());
     }

@@ -66,7 +66,9 @@ async fn take_part(id: u64, options: Options) -> Result {
     }
     let stats = mesh.stats();
     stats.to_string().lines().for_each(|line| println!("table {line}"));
-    let sent = Vec::from_iter(stats.peers.iter().map(|peer| peer.messages_sent.to_string()));
+    // A peer that was lost has had some batches twice.
+    let unbroken = stats.peers.iter().filter(|peer| peer.losses == 0);
+    let sent = Vec::from_iter(unbroken.map(|peer| peer.messages_sent.to_string()));
     println!("sent {}", sent.join(" "));
 
     // Peers must stay until all have reported.

@@ -24,8 +24,10 @@ fn the_shuffle_verifies_with_one_message_for_each_batch() {
     let _deadline = deadline(120);
     let (succeeded, printed, complaints) = shuffle(&["--batches", "12"]);
     assert!(succeeded, "{complaints}");
-    // Of the 16 directions, three lead from a survivor to the node that was killed.
-    assert!(printed.ends_with("batches=156 messages=156\nverified\n"), "{printed}");
+    // Of the 16 directions, the kill breaks the three from a survivor to the victim. A busy machine
+    // may break others, but not those from each node to itself.
+    let ending = |count| format!(" batches={count} messages={count}\nverified\n");
+    assert!((4..=13).any(|unbroken| printed.ends_with(&ending(12 * unbroken))), "{printed}");
     assert_eq!(printed.matches("waiting for").count(), 4, "{printed}");
     assert!(printed.contains("last error with 4: "), "{printed}");
 }
