@@ -20,6 +20,10 @@ use ucx::mesh::{Event, Mesh, MeshBuilder, PeerStats};
 use ucx::{Context, Error, ErrorKind, Shared, Threading, WorkerBuilder};
 use ucx_test_support::{ANY_PORT, Channel, DEVICE, Peer, SLOWDOWN};
 
+ucx_test_support::is_needed! {
+    full_queue: "restarts::a_large_send_ends_when_its_peer_is_lost_with_a_full_queue",
+}
+
 /// How long to wait for what must happen.
 const PATIENCE: Duration = Duration::from_secs(20 * SLOWDOWN);
 

@@ -269,3 +269,28 @@ fn a_stopped_peer_is_lost_by_heartbeat_or_by_a_send_and_can_come_back() {
         assert_eq!(expect_connected(&mesh, 2), incarnation);
     }
 }
+
+#[test]
+fn a_large_send_ends_when_its_peer_is_lost_with_a_full_queue() {
+    let _deadline = deadline(60);
+    if let Some((address, mut parent)) = role() {
+        return run_greeter(&address, &mut parent);
+    }
+    for is_killed in [true, false] {
+        let silence_timeout = if is_killed { PATIENCE } else { millis(1500 * SLOWDOWN) };
+        let mesh = shared_node(1, &Mesh::builder().silence_timeout(silence_timeout));
+        let mut peer = spawn(&mesh.local_addr().to_string());
+        assert_eq!(ask(&mut peer, "hello"), b"Ok(())");
+        mesh.send(2, "hello").wait().unwrap();
+        peer.stop();
+        let large = mesh.send(2, numbered(3, 1 << 20));
+        // Many more than a shared-memory queue has slots. With them, over half of the window is posted.
+        (0..1500).for_each(|_| drop(mesh.send(2, "filler")));
+        eventually(|| stats_of(&mesh, 2).credit < 2 << 20);
+        if is_killed {
+            peer.kill();
+        }
+        let failed = large.wait_timeout(PATIENCE / 4).expect("the send never ended").unwrap_err();
+        assert_eq!((failed.kind(), number_of(&failed.into_buffer())), (ErrorKind::PeerLost, 3));
+    }
+}

@@ -11,6 +11,7 @@
 
 // Start with `register`, which lists them all. Each takes the mildest remedy that works.
 mod atomic_abort;
+mod full_queue;
 pub(crate) mod interpose;
 pub(crate) mod listener_close;
 pub(crate) mod register;
@@ -162,6 +163,7 @@ pub(crate) fn initialize() -> Result<()> {
         atomic_abort::install();
         interpose::owed_answer::install();
         shm_reach::install();
+        full_queue::install();
     });
     Ok(())
 }
