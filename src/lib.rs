@@ -23,3 +23,7 @@ struct Agent;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/mesh.md")]
 struct Mesh;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/observing.md")]
+struct Observing;

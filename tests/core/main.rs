@@ -13,6 +13,7 @@ mod envelopes;
 mod examples;
 mod executors;
 mod failures;
+mod observing;
 mod rdma;
 mod requests;
 mod rma;

@@ -1,14 +1,7 @@
 //! What a node's snapshot, metrics and spans show.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex};
-
-use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
-use tracing::span;
 use ucx::mesh::{Mesh, WaitingFor};
-use ucx_test_support::{deadline, isolated, role};
+use ucx_test_support::{Metrics, Spans, deadline, isolated, role};
 
 use crate::*;
 
@@ -130,96 +123,32 @@ fn the_rows_of_peers_that_have_gone_are_bounded() {
     eventually(|| mesh.stats().peers.iter().map(|peer| peer.id).eq(1500 - 1024..1500));
 }
 
-/// Keeps each counter and gauge under its name and labels.
-#[derive(Default)]
-struct Recording(Mutex<BTreeMap<String, Arc<AtomicU64>>>);
-
-impl Recording {
-    fn cell(&self, key: &Key) -> Arc<AtomicU64> {
-        let labels = key.labels().map(|label| format!(" {}={}", label.key(), label.value()));
-        let name = key.name().to_owned() + &labels.collect::<String>();
-        self.0.lock().unwrap().entry(name).or_default().clone()
-    }
-}
-
-impl Recorder for Recording {
-    fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
-    fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
-    fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
-
-    fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
-        Counter::from_arc(self.cell(key))
-    }
-
-    fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
-        Gauge::from_arc(self.cell(key))
-    }
-
-    fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
-        Histogram::noop()
-    }
-}
-
 #[test]
 fn metrics_are_absolute_and_labelled_by_mesh_and_peer() {
     let _deadline = deadline(60);
     let (one, two) = pair(&Mesh::builder());
     one.send(2, "12345").wait().unwrap();
-    let recording = Recording::default();
-    metrics::with_local_recorder(&recording, || {
-        (0..2).for_each(|_| two.stats().report_metrics("jobs"));
-    });
-    let recorded = recording.0.into_inner().unwrap();
-    let value = |name: &str| recorded[&format!("ucx_mesh_{name} mesh=jobs peer=1")].load(SeqCst);
-    assert_eq!((value("received_messages_total"), value("received_bytes_total")), (1, 5));
-    assert_eq!([value("unread_bytes"), value("connected")].map(f64::from_bits), [5.0, 1.0]);
-    let manual = include_str!("../../docs/mesh.md");
-    for name in recorded.keys().map(|key| key.split(' ').next().unwrap()) {
-        let short = name.strip_prefix("ucx_mesh_").unwrap();
-        assert!(manual.contains(&format!("`{short}`")), "{name} is not in the manual");
-    }
-}
-
-/// The name of each of the mesh's spans, and whether it is still open.
-#[derive(Default)]
-struct Spans(Mutex<Vec<(&'static str, bool)>>);
-
-impl tracing::Subscriber for Spans {
-    fn enabled(&self, metadata: &tracing::Metadata<'_>) -> bool {
-        metadata.name().starts_with("mesh_") && *metadata.level() == tracing::Level::DEBUG
-    }
-
-    fn new_span(&self, span: &span::Attributes<'_>) -> span::Id {
-        let mut spans = self.0.lock().unwrap();
-        spans.push((span.metadata().name(), true));
-        span::Id::from_u64(spans.len() as u64)
-    }
-
-    fn try_close(&self, id: span::Id) -> bool {
-        self.0.lock().unwrap()[id.into_u64() as usize - 1].1 = false;
-        true
-    }
-
-    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn event(&self, _: &tracing::Event<'_>) {}
-    fn enter(&self, _: &span::Id) {}
-    fn exit(&self, _: &span::Id) {}
+    let metrics = Metrics::default();
+    metrics.record(|| (0..2).for_each(|_| two.stats().report_metrics("jobs")));
+    let series = |name| format!("ucx_mesh_{name} mesh=jobs peer=1");
+    let counters = ["received_messages_total", "received_bytes_total"];
+    assert_eq!(counters.map(|name| metrics.counter(&series(name))), [1, 5]);
+    assert_eq!(["unread_bytes", "connected"].map(|name| metrics.gauge(&series(name))), [5.0, 1.0]);
+    metrics.assert_documented(include_str!("../../docs/mesh.md"), "ucx_mesh_");
 }
 
 #[test]
 fn a_dial_and_a_connection_have_spans_that_end_with_them() {
     let _deadline = deadline(60);
     isolated(&[], || {
-        let spans = Arc::new(Spans::default());
-        tracing::subscriber::set_global_default(spans.clone()).unwrap();
+        let spans = Spans::install("ucx::mesh", || {});
         let (one, _two) = pair(&Mesh::builder());
         one.send(2, "hello").wait().unwrap();
-        let (dial, accept) = (("mesh_dial", false), ("mesh_accept", false));
-        let expected =
-            |is_open| [dial, accept, ("mesh_connection", is_open), ("mesh_connection", is_open)];
-        assert_eq!(*spans.0.lock().unwrap(), expected(true));
+        let are_open = |name| Vec::from_iter(spans.named(name).into_iter().map(|span| span.1));
+        assert_eq!([are_open("mesh_dial"), are_open("mesh_accept")], [[false]; 2]);
+        assert_eq!(are_open("mesh_connection"), [true; 2]);
+        assert!(spans.last("mesh_connection").contains("DEBUG"));
         one.disconnect(2);
-        eventually(|| *spans.0.lock().unwrap() == expected(false));
+        eventually(|| are_open("mesh_connection") == [false; 2]);
     });
 }

@@ -233,7 +233,13 @@ impl<M: Kind> Program<M> {
                 self.track("casual close", Due::Perhaps, endpoint.close(), |_, _| {});
             }
             (Casual::Endpoint(endpoint), _) => {
+                let side = usize::from(*endpoint.worker() == self.world.sides[1].worker);
+                let before = endpoint.stats().traffic.tag_sends.bytes;
                 let send = endpoint.tag_send(0, self.filled(b"for no receive"));
+                // The model does not follow these endpoints, so it cannot know whether one refuses.
+                if endpoint.stats().traffic.tag_sends.bytes > before {
+                    self.tally.add(side, "tag_sends", b"for no receive".len());
+                }
                 self.track("casual send", Due::Perhaps, send, |_, sent| {
                     crate::temper::discard(sent)
                 });

@@ -12,6 +12,7 @@
 
 mod buffer;
 mod connections;
+mod counters;
 mod messages;
 mod operation;
 mod program;

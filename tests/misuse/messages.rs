@@ -98,6 +98,7 @@ impl<M: Kind> Program<M> {
         let (id, len) = (self.mail.messages.len(), self.size());
         let is_refused = self.ends[from].state != State::Open;
         self.mail.messages.push(Message { from, len, channel, is_refused, has_arrived: false });
+        self.count(from, if channel.is_some() { "tag_sends" } else { "am_sends" }, len);
         self.trace(format_args!("message {id} is {:?}", self.mail.messages[id]));
         (id, body(id, len))
     }
@@ -253,6 +254,7 @@ impl<M: Kind> Program<M> {
     fn matched(&mut self, side: usize, posting: Posting, tag: u64, bytes: &[u8]) {
         let id = self.arrived_tagged(side, tag, bytes.len());
         assert!(bytes == body(id, bytes.len()), "message {id} has wrong bytes");
+        self.count(side, "tag_receives", bytes.len());
         let messages = &self.mail.messages;
         let passes = |posting: Posting, id: usize| {
             posting.channel.is_none() || posting.channel == messages[id].channel
@@ -314,6 +316,7 @@ impl<M: Kind> Program<M> {
         let id = message.header()[0].into();
         assert_eq!(message.header(), header(id));
         self.arrived(side, id, message.len(), None);
+        self.count(side, "am_receives", message.len());
         let way_back = &self.ends[self.mail.messages[id].from ^ 1].endpoint;
         if let Some((sender, way_back)) = message.sender().zip(way_back.clone()) {
             assert_eq!(sender, way_back, "message {id} names the wrong sender");

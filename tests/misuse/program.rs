@@ -9,6 +9,7 @@ use ucx::{Error, ErrorKind};
 
 use crate::buffer::{LARGEST, Tracked};
 use crate::connections::{Casual, End, State};
+use crate::counters::Tally;
 use crate::messages::Mail;
 use crate::operation::{Due, Pending, Record};
 use crate::temper::{Temper, discard};
@@ -21,6 +22,7 @@ pub struct Program<M: Kind> {
     /// End `e` belongs to side `e % 2`, and is connected to end `e ^ 1`.
     pub ends: Vec<End<M>>,
     pub mail: Mail<M>,
+    pub tally: Tally,
     pub casual: Vec<Casual<M>>,
     pub pending: Vec<Pending<M>>,
     /// Dropped operations, whose buffers the workers must release.
@@ -59,6 +61,7 @@ impl<M: Kind> Program<M> {
     pub fn run(world: World<M>, number: u64, rng: Rng) -> Self {
         let mut program = Program {
             mail: Mail::new(&world, number),
+            tally: Tally::new(&world),
             first_unowned_buffer: world.ledger.count(),
             world,
             number,
@@ -96,6 +99,7 @@ impl<M: Kind> Program<M> {
 
     pub fn wind_down(mut self) -> World<M> {
         self.serve();
+        self.check_counters();
         let mut order = Vec::from_iter(0..self.ends.len());
         self.rng.shuffle(&mut order);
         for &end in &order {

@@ -78,6 +78,7 @@ impl<M: Kind> Program<M> {
             return;
         }
         let offset = self.plan_write(end, bytes);
+        self.count(end, "puts", len);
         match choice {
             1 | 2 => {
                 let (back, front) = bytes.split_at(len - len / 2);
@@ -115,7 +116,11 @@ impl<M: Kind> Program<M> {
                 verdict(program, error.as_ref());
             }
         };
-        match self.rng.u8(..8) {
+        let choice = self.rng.u8(..8);
+        if choice != 3 {
+            self.count(end, "gets", len);
+        }
+        match choice {
             0 | 1 => {
                 let (back, front) = there.split_at(len - len / 2);
                 let get = remote.get_batch(&swapping(offset, len), self.filled(&vec![0; len]));
@@ -172,6 +177,7 @@ impl<M: Kind> Program<M> {
         let offset = self.plan_write(end, &new.to_le_bytes()[..size_of::<W>()]);
         let region = &self.world.sides[(end ^ 1) % 2].region;
         region.write(offset, &old.to_le_bytes()[..size_of::<W>()]).unwrap();
+        self.count(end, "atomics", size_of::<W>());
         let (due, verdict) = (Due::OnEnd(end), self.verdict(end));
         if self.rng.bool() {
             self.track("atomic", due, remote.atomic(offset, operation), |program, result| {
@@ -223,6 +229,7 @@ impl<M: Kind> Program<M> {
         } else {
             drop(region);
         }
+        self.count(end, "puts", 5000);
         let put = remote.put(0, self.filled(contents(0, 5000)));
         self.track("put to a dropped region", Due::OnEnd(end), put, self.sent(end));
     }

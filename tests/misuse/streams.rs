@@ -61,6 +61,7 @@ impl<M: Kind> Program<M> {
         let (is_sound, sent) = (is_open && self.is_sound(end), self.sent(end));
         self.trace(format_args!("writing {len} bytes to end {end} in way {choice}"));
         let it = &mut self.ends[end].stream;
+        let written_before = it.written;
         let bytes = contents(start(self.number, end) + it.written, len);
         let cx = &mut Context::from_waker(&waker);
         match (&mut it.reader, choice) {
@@ -86,6 +87,7 @@ impl<M: Kind> Program<M> {
                 self.track("stream_send", Due::OnEnd(end), send, sent);
             }
         }
+        self.count(end, "stream_sends", self.ends[end].stream.written - written_before);
     }
 
     pub fn read_stream(&mut self, end: usize) {
@@ -154,6 +156,7 @@ impl<M: Kind> Program<M> {
             assert!(read == writer.stream.written || !self.is_sound(end ^ 1), "an early end");
         }
         self.ends[end].stream.read += bytes.len();
+        self.count(end, "stream_receives", bytes.len());
     }
 
     fn read_failed(&self, end: usize, error: &dyn std::error::Error) {

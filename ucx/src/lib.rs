@@ -30,8 +30,10 @@
 //! | Send messages to a queue, with a header and a way to answer | [`Endpoint::am_send`], [`Worker::am_inbox`] |
 //! | Read and write a byte stream | [`Endpoint::stream`] |
 //! | Read and write a peer's memory | [`Context::expose`], [`Endpoint::attach`], [`Endpoint::flush`] |
+//! | Send numbers, or a mapped file, with no copy | [`Typed`], [`Owned`] |
 //! | Do all that from any thread | [`Context::shared_worker`] |
 //! | Keep one connection to each of many peers | [`mesh`] |
+//! | See what is slow, stuck or growing | [`stats`] |
 //! | Use one transport directly | [`uct`] |
 //! | See which faults of UCX are being repaired | [`workarounds`] |
 //!
@@ -43,7 +45,7 @@
 //! | Feature | Effect |
 //! |---|---|
 //! | `vendored`, `vendored-rdma` | Builds UCX 1.22.0 from source, without or with InfiniBand and RoCE |
-//! | `tokio` | A driver for local workers, tokio's I/O traits on [`Stream`], and cooperative scheduling |
+//! | `tokio` | A driver for local workers, a runtime that drives busy shared workers, tokio's I/O traits on [`Stream`], and cooperative scheduling |
 //! | `bytes` | `Bytes` and `BytesMut` as buffers |
 //! | `metrics` | Reports [snapshots](stats) through the `metrics` crate |
 //! | `serde` | `Serialize` and `Deserialize` for [`Address`] and [`Descriptor`], and those of [`uct`] |
@@ -63,6 +65,7 @@ mod process;
 pub mod raw;
 mod request;
 mod runtime;
+pub mod stats;
 pub mod uct;
 pub mod workarounds;
 mod worker;

@@ -352,6 +352,7 @@ impl EndpointState {
         if self.stream.borrow().is_open {
             self.core().extension::<Table>().remove_stream_reader();
         }
+        self.record_end();
         self.phase.set(Phase::Releasing);
         self.handle.replace(std::ptr::null_mut())
     }

@@ -165,6 +165,7 @@ unsafe fn create(
         },
     )?;
     core.extension::<Table>().insert(&state);
+    state.open_span();
     Ok(state)
 }
 

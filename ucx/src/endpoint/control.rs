@@ -16,7 +16,7 @@ use super::control_header::Header;
 use super::state::{EndpointState, PeerKind, Phase, Role};
 use super::table::Table;
 use crate::context::Features;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::request::posted::Started;
 use crate::workarounds::segment_sizes::SegmentSizes;
 use crate::worker::core::{Core, Hook};
@@ -85,6 +85,19 @@ pub(crate) fn send_marker(state: &Rc<EndpointState>, kind: Header) -> Result<Sta
     // A close waits for neither: the peer holds a checkpoint until its user reads, and a goodbye
     // ends the stream too.
     state.started(post(state, kind, &mut Params::send(state.core().slots.next())), Role::Background)
+}
+
+pub(crate) fn send_ping(state: &Rc<EndpointState>) -> Result<Started> {
+    state.ready_for(Features::empty())?;
+    if !state.peer_is_ours() {
+        let message = format!(
+            "{} is on plain UCX, which answers no ping: have its program answer a message",
+            state.peer_name()
+        );
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    let returned = post(state, Header::Ping, &mut Params::send(state.core().slots.next()));
+    state.started(returned, Role::Background)
 }
 
 /// Answers a hello, once UCX has returned.

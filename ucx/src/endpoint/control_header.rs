@@ -8,6 +8,7 @@
 //! | 2, goodbye | |
 //! | 3, end of stream | |
 //! | 4, checkpoint | |
+//! | 5, ping | |
 
 use crate::process::origin::Origin;
 use crate::workarounds::segment_sizes::SegmentSizes;
@@ -26,6 +27,8 @@ pub(crate) enum Header {
     EndOfStream,
     /// Answer once your reader has come this far.
     Checkpoint,
+    /// Answer at once. That is what a peer does with a kind that it does not know, too.
+    Ping,
 }
 
 impl Header {
@@ -41,6 +44,7 @@ impl Header {
             Header::Goodbye => (2, 1),
             Header::EndOfStream => (3, 1),
             Header::Checkpoint => (4, 1),
+            Header::Ping => (5, 1),
         };
         space[0] = kind;
         &space[..len]
@@ -55,6 +59,7 @@ impl Header {
             (2, _) => Some(Header::Goodbye),
             (3, _) => Some(Header::EndOfStream),
             (4, _) => Some(Header::Checkpoint),
+            (5, _) => Some(Header::Ping),
             _ => None,
         }
     }
@@ -74,6 +79,7 @@ mod tests {
             (Header::Goodbye, &[2]),
             (Header::EndOfStream, &[3]),
             (Header::Checkpoint, &[4]),
+            (Header::Ping, &[5]),
         ] {
             assert_eq!(header.encode(&mut Default::default()), golden);
             assert_eq!(Header::decode(golden), Some(header));
@@ -89,7 +95,7 @@ mod tests {
             (hello.encode(&mut Default::default()), Header::decode(golden)),
             (&golden[..], Some(hello))
         );
-        assert_eq!(Header::decode(&[5]), None);
+        assert_eq!(Header::decode(&[6]), None);
         assert_eq!((ID, ANONYMOUS_CLIENT), (65535, 0x7563_782d_7275_7374));
     }
 }

@@ -68,8 +68,12 @@ impl Ledger {
         increment(&self.pending);
     }
 
+    pub(crate) fn unconfirmed_writes(&self) -> u64 {
+        self.writes.get() - self.confirmed_writes.get()
+    }
+
     pub(crate) fn has_unconfirmed_writes(&self) -> bool {
-        self.writes.get() > self.confirmed_writes.get()
+        self.unconfirmed_writes() > 0
     }
 
     /// Whether a flush has anything to wait for or to report.

@@ -4,10 +4,11 @@ pub(crate) mod close;
 pub(crate) mod connect;
 pub(crate) mod control;
 pub(crate) mod control_header;
-mod lanes;
+pub(crate) mod lanes;
 pub(crate) mod ledger;
 mod liveness;
 pub(crate) mod read_back;
+mod record;
 mod socket_address;
 pub(crate) mod state;
 pub(crate) mod stream_buffer;
@@ -42,7 +43,7 @@ pub struct Endpoint<M: Threading = Local> {
 
 /// Tells an endpoint from all others that this process has had, without keeping it open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct EndpointId(u64);
+pub struct EndpointId(pub(crate) u64);
 
 impl<M: Threading> Endpoint<M> {
     /// Call it with `worker`, which must be the state's own, locked.
@@ -123,14 +124,5 @@ impl<M: Threading> Hash for Endpoint<M> {
 impl<M: Threading> fmt::Display for Endpoint<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.inner.with(|state, _| state.peer_name()))
-    }
-}
-
-impl<M: Threading> fmt::Debug for Endpoint<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint")
-            .field("peer", &self.to_string())
-            .field("error", &self.error())
-            .finish()
     }
 }

@@ -20,7 +20,9 @@ use crate::locked_memory;
 use crate::process::origin::Origin;
 use crate::request::posted::Started;
 use crate::worker::core::Core;
+use crate::worker::counts::{Counts, Failures};
 use crate::worker::slots::{Observer, SlotRef, failure};
+use crate::worker::span::DeferredSpan;
 use crate::worker::wait_list::WaitList;
 
 /// Stands in `EndpointState::allowed` for operations that need no feature.
@@ -127,6 +129,10 @@ pub(crate) struct EndpointState {
     pub(crate) stream: RefCell<StreamBuffer>,
     /// Woken when the endpoint connects, fails, closes or has stream data.
     pub(crate) waiters: WaitList,
+    pub(crate) counts: Counts,
+    pub(crate) failed_operations: Failures,
+    /// From the endpoint's creation until it leaves the table, if a subscriber may want one.
+    pub(super) span: RefCell<Option<DeferredSpan>>,
 }
 
 impl EndpointState {
@@ -160,6 +166,9 @@ impl EndpointState {
             closing: Closing::default(),
             stream: RefCell::default(),
             waiters: WaitList::default(),
+            counts: Counts::default(),
+            failed_operations: Failures::default(),
+            span: RefCell::default(),
         }
     }
 
@@ -177,7 +186,10 @@ impl EndpointState {
         if self.phase.replace(phase) == Phase::Connecting {
             self.core().extension::<Table>().arrivals.wake_all(self.core());
         }
-        self.was_open.set(self.was_open.get() || phase == Phase::Open);
+        if phase == Phase::Open {
+            self.was_open.set(true);
+            self.record_connected();
+        }
         self.allowed.set(if phase == Phase::Open {
             self.core().profile.usable_features().bits() | OPEN
         } else {
@@ -212,6 +224,10 @@ impl EndpointState {
 
     pub(crate) fn holds(&self) -> &Cell<usize> {
         &self.closing.holds
+    }
+
+    pub(crate) fn peer_is_ours(&self) -> bool {
+        self.kind_of_peer.get() == PeerKind::Ours
     }
 
     pub(crate) fn peer_said_goodbye(&self) -> bool {
@@ -379,6 +395,12 @@ impl Observer for EndpointState {
             return Ok(());
         }
         let result = result.map_err(|error| self.explain(error));
+        if let Err(error) = &result
+            && matches!(role, Role::Send | Role::Rma(_) | Role::Receive)
+            && error.kind() != ErrorKind::Cancelled
+        {
+            self.failed_operations.add(error);
+        }
         match role {
             Role::Receive => decrement(&self.receives),
             Role::Send | Role::Rma(_) => {

@@ -12,6 +12,7 @@ use super::table::Table;
 use crate::context::Features;
 use crate::error::{Error, ErrorKind, Result};
 use crate::worker::core::Core;
+use crate::worker::counts::Kind;
 
 /// How many of UCX's buffers the streams of one worker may hold. Each takes up to 64 KiB however
 /// little is in it, and UCX's pools never shrink. Beyond this, data is copied out of them.
@@ -160,7 +161,14 @@ impl EndpointState {
         // SAFETY: the caller's promise.
         match (unsafe { waiting.read(self.core(), into) }, self.error()) {
             (0, Some(error)) if !waiting.has_ended && !into.is_empty() => Err(error),
-            (count, _) => Ok(count),
+            (count, _) => {
+                self.counts.add(Kind::StreamReceive, u64::from(count > 0), count as u64);
+                // An endpoint that has ended has handed its counts to the worker already.
+                if self.handle().is_null() {
+                    self.core().counts.add(Kind::StreamReceive, u64::from(count > 0), count as u64);
+                }
+                Ok(count)
+            }
         }
     }
 

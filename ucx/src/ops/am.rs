@@ -13,6 +13,7 @@ use crate::request::Request;
 use crate::request::data::{Data, Layout, Parts};
 use crate::request::posted::Transfer;
 use crate::worker::Worker;
+use crate::worker::counts::Kind;
 use crate::worker::params::Params;
 use crate::worker::threading::Threading;
 
@@ -59,7 +60,7 @@ impl<'a> AmEnvelope<'a> {
         AmEnvelope { header, ..self }
     }
 
-    /// Whether the receiver learns the [sender](AmMessage::sender), so that it can answer.
+    /// Whether the receiver learns the [sender](crate::AmMessage::sender), so that it can answer.
     #[inline]
     pub const fn reply(self, reply: bool) -> Self {
         AmEnvelope { reply, ..self }
@@ -211,7 +212,7 @@ impl<M: Threading> Endpoint<M> {
                         params.as_ptr(),
                     )
                 };
-                state.started(returned, Role::Send)
+                state.count(Kind::AmSend, layout.len(), state.started(returned, Role::Send))
             },
         )
     }

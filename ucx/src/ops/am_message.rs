@@ -23,10 +23,12 @@ use crate::workarounds::register::EAGER_TO_GPU;
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
 use crate::worker::core::Core;
+use crate::worker::counts::Kind;
 use crate::worker::lock::Locked;
 use crate::worker::params::Params;
-use crate::worker::slots::{Outcome, failure};
+use crate::worker::slots::{Label, Outcome, failure};
 use crate::worker::threading::{Local, Threading};
+use crate::worker::timeline::Began;
 
 /// What UCX's handler was given, and must be handed back once. Inboxes reuse these, so that a
 /// message allocates nothing and is cheap to move.
@@ -38,6 +40,7 @@ pub(super) struct Arrival {
     pub(super) is_rendezvous: bool,
     /// What it counts for in its inbox.
     pub(super) weight: usize,
+    pub(super) arrived: Began,
     pub(super) header: Vec<u8>,
     pub(super) sender: Option<Rc<EndpointState>>,
 }
@@ -121,7 +124,7 @@ impl<M: Threading> AmMessage<M> {
 
     /// The endpoint that the message came on, to answer through.
     ///
-    /// It is `None` unless the sender asked for a [reply](AmEnvelope::reply) and this worker had an
+    /// It is `None` unless the sender asked for a [reply](crate::AmEnvelope::reply) and this worker had an
     /// endpoint to it: an accepted or connected one, or one made from the sender's address.
     pub fn sender(&self) -> Option<Endpoint<M>> {
         self.taken.with(|taken, _| {
@@ -191,7 +194,12 @@ impl<M: Threading> AmMessage<M> {
             let held = arrival.held.replace(ptr::null_mut());
             sys::ucp_am_recv_data_nbx(core.handle(), held, start, count, params.as_ptr())
         };
-        Started::read(returned, || core.slots.take(core), failure)
+        let take_slot = || {
+            let slot = core.slots.take(core);
+            slot.set_label(Label { kind: Kind::AmReceive, bytes: arrival.len, endpoint: None });
+            slot
+        };
+        Started::read(returned, take_slot, failure)
     }
 
     /// As [`recv`](Self::recv), into a new `Vec` of the data's size.

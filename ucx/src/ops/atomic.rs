@@ -13,6 +13,7 @@ use crate::request::posted::{Completion, InFlight, Posted, Started};
 use crate::request::{Operation, Request, opaque_debug};
 use crate::worker::Worker;
 use crate::worker::core::Core;
+use crate::worker::counts::Kind;
 use crate::worker::lock::Locked;
 use crate::worker::params::Params;
 use crate::worker::slots::SlotRef;
@@ -142,7 +143,7 @@ impl<M: Threading> RemoteRegion<M> {
                 params.as_ptr(),
             )
         };
-        key.started(core.perhaps_fencing(post))
+        key.endpoint.count(Kind::Atomic, size_of::<W>(), key.started(core.perhaps_fencing(post)))
     }
 }
 

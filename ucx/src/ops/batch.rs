@@ -9,6 +9,7 @@ use crate::memory::remote::RemoteRegion;
 use crate::request::Request;
 use crate::request::data::{Data, Layout};
 use crate::request::posted::{Started, Transfer};
+use crate::worker::counts::Kind;
 use crate::worker::lock::Locked;
 use crate::worker::params::Params;
 use crate::worker::slots::Outcome;
@@ -25,12 +26,6 @@ pub struct Block {
     pub len: usize,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Direction {
-    Put,
-    Get,
-}
-
 impl<M: Threading> RemoteRegion<M> {
     /// A [`put`](Self::put) for each block of `buffer`'s contents, in no particular order. If any
     /// block is out of bounds, none is written.
@@ -40,7 +35,7 @@ impl<M: Threading> RemoteRegion<M> {
         let data = Data::contents(&buffer).and_then(|data| self.check_blocks(blocks, data));
         self.key
             .worker()
-            .post(data, buffer, |core, data| self.post_blocks(core, Direction::Put, blocks, data))
+            .post(data, buffer, |core, data| self.post_blocks(core, Kind::Put, blocks, data))
     }
 
     /// A [`get`](Self::get) into each block of `buffer`. The blocks must lie within its present
@@ -57,7 +52,7 @@ impl<M: Threading> RemoteRegion<M> {
             Data::space(&mut buffer).and_then(|data| self.check_blocks(blocks, data.part(0, len)));
         self.key
             .worker()
-            .post(data, buffer, |core, data| self.post_blocks(core, Direction::Get, blocks, data))
+            .post(data, buffer, |core, data| self.post_blocks(core, Kind::Get, blocks, data))
     }
 
     fn check_blocks(&self, blocks: &[Block], data: Data) -> Result<Data> {
@@ -68,10 +63,11 @@ impl<M: Threading> RemoteRegion<M> {
         Ok(data)
     }
 
+    /// `kind` is a put or a get.
     fn post_blocks(
         &self,
         core: &Locked<'_>,
-        direction: Direction,
+        kind: Kind,
         blocks: &[Block],
         data: Data,
     ) -> Result<Started> {
@@ -79,13 +75,14 @@ impl<M: Threading> RemoteRegion<M> {
         let endpoint = key.endpoint.ready_for(Features::RMA)?;
         let mut params = Params::send(core.slots.next());
         let (start, _) = data.describe(core, &mut params)?;
+        let bytes = blocks.iter().map(|block| block.len).sum();
         let Some(last) = blocks.iter().rfind(|block| block.len > 0) else {
-            return Ok(Started::Done(Outcome::default()));
+            return key.endpoint.count(kind, bytes, Ok(Started::Done(Outcome::default())));
         };
         if blocks.len() > 1 {
             params.prefer_throughput();
         }
-        if direction == Direction::Put {
+        if kind == Kind::Put {
             key.endpoint.ledger.count_put(&key.target, self.address_of(last.remote, last.len)?);
         }
         // The slot's first part stands for this loop, so that it cannot end early.
@@ -104,8 +101,8 @@ impl<M: Threading> RemoteRegion<M> {
             // SAFETY: the endpoint is open, both ranges were checked, and the request or its slot
             // owns the buffer and the key until the last part ends.
             let returned = core.perhaps_fencing(|| unsafe {
-                match direction {
-                    Direction::Put => sys::ucp_put_nbx(
+                match kind {
+                    Kind::Put => sys::ucp_put_nbx(
                         endpoint,
                         local,
                         block.len,
@@ -113,7 +110,7 @@ impl<M: Threading> RemoteRegion<M> {
                         key.handle,
                         params.as_ptr(),
                     ),
-                    Direction::Get => sys::ucp_get_nbx(
+                    _ => sys::ucp_get_nbx(
                         endpoint,
                         local,
                         block.len,
@@ -135,6 +132,6 @@ impl<M: Threading> RemoteRegion<M> {
             result = Err(key.failed(sys::UCS_ERR_CONNECTION_RESET));
         }
         slot.end_part(result);
-        Ok(Started::Pending(slot))
+        key.endpoint.count(kind, bytes, Ok(Started::Pending(slot)))
     }
 }

@@ -12,6 +12,8 @@ use crate::error::Result;
 use crate::request::Request;
 use crate::request::posted::{Completion, Started};
 use crate::worker::Worker;
+use crate::worker::counts::Kind;
+use crate::worker::slots::Label;
 use crate::worker::threading::Threading;
 
 impl<M: Threading> Endpoint<M> {
@@ -31,6 +33,7 @@ impl<M: Threading> Endpoint<M> {
                 .inspect_err(|_| core.extension::<Table>().forget_loss(state.id))?;
             let whole = core.slots.take(core);
             state.track(whole, Role::Background, state.clone());
+            state.label(whole, Kind::Flush, 0);
             state.add_flush(whole);
             whole.end_part(Ok(()));
             Ok(Started::Pending(whole))
@@ -48,6 +51,7 @@ impl<M: Threading> Worker<M> {
         self.post(Ok(()), (), |core, ()| {
             let table = core.extension::<Table>();
             let whole = core.slots.take(core);
+            whole.set_label(Label { kind: Kind::Flush, bytes: 0, endpoint: None });
             for state in table
                 .filter(|state| state.phase.get() < Phase::Finished && state.ledger.needs_flush())
             {

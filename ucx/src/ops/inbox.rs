@@ -1,13 +1,13 @@
 //! Inboxes: the bounded queues where active messages arrive.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_void;
 use std::pin::Pin;
-use std::rc::Rc;
+use std::ptr;
+use std::rc::{Rc, Weak};
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
-use std::{fmt, ptr};
 
 use ucx_sys as sys;
 
@@ -22,8 +22,10 @@ use crate::workarounds::register::UNSET_HANDLERS;
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
 use crate::worker::core::{Core, Extension};
+use crate::worker::counts::Kind;
 use crate::worker::lock::Locked;
 use crate::worker::threading::{Local, Threading};
+use crate::worker::timeline::Began;
 use crate::worker::wait_list::{Ticket, WaitList};
 
 const DEFAULT_LIMIT: usize = 128 << 20;
@@ -44,7 +46,7 @@ impl<M: Threading> Worker<M> {
         check_id(id)?;
         let core = self.lock();
         let inboxes = core.extension::<Inboxes>();
-        if !inboxes.ids.borrow_mut().insert(id) {
+        if inboxes.by_id.borrow().contains_key(&id) {
             return Err(Error::new(
                 ErrorKind::InUse,
                 format!("this worker has an inbox for id {id} already: clone that one"),
@@ -57,11 +59,14 @@ impl<M: Threading> Worker<M> {
             weight: Cell::new(0),
             limit: Cell::new(DEFAULT_LIMIT),
             is_congested: Cell::new(false),
+            received: Cell::default(),
+            discarded: Cell::new(0),
             spares: RefCell::default(),
             waiters: WaitList::default(),
             table: core.extension(),
             inboxes,
         });
+        state.inboxes.by_id.borrow_mut().insert(id, Rc::downgrade(&state));
         let open = Rc::new(Open(state));
         // SAFETY: `Open` removes the handler before it lets go of the state.
         unsafe { set_handler(&core, id, Some(on_message), Rc::as_ptr(&open.0).cast_mut().cast()) }?;
@@ -116,6 +121,10 @@ impl<M: Threading> Inbox<M> {
         });
     }
 
+    pub(crate) fn with_state<T>(&self, read: impl FnOnce(&InboxState) -> T) -> T {
+        self.open.with(|open, _| read(&open.0))
+    }
+
     #[inline]
     fn request(open: &Bound<Rc<Open>, M>) -> Request<AmRecv, M> {
         open.with(|state, _| {
@@ -142,32 +151,34 @@ impl<M: Threading> Clone for Inbox<M> {
     }
 }
 
-impl<M: Threading> fmt::Debug for Inbox<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (id, waiting) = self.open.with(|open, _| (open.0.id, open.0.queue.borrow().len()));
-        f.debug_struct("Inbox").field("id", &id).field("waiting", &waiting).finish()
-    }
-}
-
 #[derive(Default)]
-struct Inboxes {
-    ids: RefCell<HashSet<u16>>,
+pub(crate) struct Inboxes {
+    by_id: RefCell<BTreeMap<u16, Weak<InboxState>>>,
     congested: Cell<usize>,
 }
 
 impl Extension for Inboxes {}
+
+impl Inboxes {
+    pub(crate) fn all(&self) -> Vec<Rc<InboxState>> {
+        self.by_id.borrow().values().filter_map(Weak::upgrade).collect()
+    }
+}
 
 enum Entry {
     Message(Box<Arrival>),
     Discarded(u64),
 }
 
-pub(super) struct InboxState {
+pub(crate) struct InboxState {
     core: *const Core,
-    id: u16,
+    pub(crate) id: u16,
     queue: RefCell<VecDeque<Entry>>,
-    weight: Cell<usize>,
-    limit: Cell<usize>,
+    pub(crate) weight: Cell<usize>,
+    pub(crate) limit: Cell<usize>,
+    /// Messages and bytes so far.
+    pub(crate) received: Cell<(u64, u64)>,
+    pub(crate) discarded: Cell<u64>,
     is_congested: Cell<bool>,
     #[allow(clippy::vec_box, reason = "the boxes are what is reused")]
     spares: RefCell<Vec<Box<Arrival>>>,
@@ -177,9 +188,18 @@ pub(super) struct InboxState {
 }
 
 impl InboxState {
-    pub(super) fn core(&self) -> &Core {
+    pub(crate) fn core(&self) -> &Core {
         // SAFETY: whatever holds this state also keeps the worker alive.
         unsafe { &*self.core }
+    }
+
+    /// Visits the time of arrival and the size of each waiting message.
+    pub(crate) fn for_each_unread(&self, mut visit: impl FnMut(Began, usize)) {
+        for entry in self.queue.borrow().iter() {
+            if let Entry::Message(arrival) = entry {
+                visit(arrival.arrived, arrival.len);
+            }
+        }
     }
 
     pub(super) fn recycle(&self, mut arrival: Box<Arrival>) {
@@ -232,6 +252,7 @@ impl InboxState {
 
     #[cold]
     fn count_discarded(&self) {
+        self.discarded.set(self.discarded.get() + 1);
         let mut queue = self.queue.borrow_mut();
         match queue.back_mut() {
             Some(Entry::Discarded(count)) => *count += 1,
@@ -248,7 +269,7 @@ impl Drop for Open {
         let (state, core) = (&self.0, self.0.core());
         // SAFETY: this handler takes no argument. Replacing a handler allocates nothing, so it works.
         _ = unsafe { set_handler(core, state.id, Some(on_stray_message), ptr::null_mut()) };
-        state.inboxes.ids.borrow_mut().remove(&state.id);
+        state.inboxes.by_id.borrow_mut().remove(&state.id);
         for entry in state.queue.take() {
             if let Entry::Message(arrival) = entry {
                 arrival.release(core);
@@ -351,6 +372,10 @@ unsafe extern "C" fn on_message(
 
     let mut arrival = state.spares.borrow_mut().pop().unwrap_or_default();
     (arrival.len, arrival.is_rendezvous, arrival.weight) = (len, is_rendezvous, own_weight);
+    arrival.arrived = state.core().timeline.begin();
+    state.core().counts.add(Kind::AmReceive, 1, len as u64);
+    let (messages, bytes) = state.received.get();
+    state.received.set((messages + 1, bytes + len as u64));
     if is_held {
         arrival.held.set(data);
     }

@@ -6,6 +6,7 @@ pub(crate) mod atomic;
 mod batch;
 mod flush;
 pub(crate) mod inbox;
+mod ping;
 pub(crate) mod probe;
 pub(crate) mod rma;
 pub(crate) mod stream;

@@ -1,6 +1,7 @@
 //! Looking at tagged messages before receiving them.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::task::Waker;
 use std::{fmt, ptr};
@@ -19,10 +20,12 @@ use crate::request::{Operation, Request, opaque_debug};
 use crate::worker::Worker;
 use crate::worker::bound::Bound;
 use crate::worker::core::{Core, Extension};
+use crate::worker::counts::Kind;
 use crate::worker::lock::Locked;
 use crate::worker::params::Params;
 use crate::worker::slots::Outcome;
 use crate::worker::threading::{Local, Threading};
+use crate::worker::timeline::Began;
 use crate::worker::wait_list::{Ticket, WaitList};
 
 impl<M: Threading> Worker<M> {
@@ -39,30 +42,24 @@ impl<M: Threading> Worker<M> {
     ///
     /// Cancel-safe.
     pub fn tag_probe(&self, filter: impl Into<TagFilter>) -> Request<TagProbe, M> {
-        self.look_for(filter.into(), |_, lookout| TagProbe(lookout))
+        self.look_for(filter.into(), |_, waiter| TagProbe(waiter))
     }
 
     /// Receives the next message that passes `filter` into a new `Vec` of its size.
     ///
     /// Cancel-safe through `&mut`. Dropping the request loses a message that has begun to arrive.
     pub fn tag_recv_vec(&self, filter: impl Into<TagFilter>) -> Request<TagRecvVec, M> {
-        self.look_for(filter.into(), |_, lookout| TagRecvVec { lookout, from: None, receive: None })
+        self.look_for(filter.into(), |_, waiter| TagRecvVec { waiter, from: None, receive: None })
     }
 
     fn look_for<T, O: Operation<M, Output = Result<T>>>(
         &self,
         filter: TagFilter,
-        operation: impl FnOnce(&Locked<'_>, Lookout) -> O,
+        operation: impl FnOnce(&Locked<'_>, ProbeWaiter) -> O,
     ) -> Request<O, M> {
         let core = self.lock();
         match check_tag_feature(&core) {
-            Ok(()) => Request::pending(
-                self,
-                operation(
-                    &core,
-                    Lookout { filter, ticket: Ticket::default(), probes: core.extension() },
-                ),
-            ),
+            Ok(()) => Request::pending(self, operation(&core, ProbeWaiter::new(&core, filter))),
             Err(error) => Request::ready(Err(error)),
         }
     }
@@ -73,11 +70,17 @@ impl<M: Threading> Endpoint<M> {
     ///
     /// Tags belong to the worker, so the message may come from any of its peers.
     pub fn tag_recv_vec(&self, filter: impl Into<TagFilter>) -> Request<TagRecvVec, M> {
-        self.worker().look_for(filter.into(), |core, lookout| {
+        self.worker().look_for(filter.into(), |core, waiter| {
             let from = Some((Expecting::new(self.inner.get(core)), Ticket::default()));
-            TagRecvVec { lookout, from, receive: None }
+            TagRecvVec { waiter, from, receive: None }
         })
     }
+}
+
+/// The oldest message that waits in UCX for a receive.
+pub(crate) fn oldest_unreceived(core: &Core) -> Option<TagInfo> {
+    check_tag_feature(core).ok()?;
+    probe(core, TagFilter::ANY, false).map(|(_, info)| info)
 }
 
 /// The worker must have the tag feature.
@@ -120,7 +123,10 @@ impl Claimed {
         });
         // Not every release reports the tag and size for this call.
         started.map(|started| match started {
-            Started::Done(_) => Started::Done(Outcome { len: self.info.len, tag: self.info.tag }),
+            Started::Done(_) => {
+                core.counts.add(Kind::TagReceive, 1, self.info.len as u64);
+                Started::Done(Outcome { len: self.info.len, tag: self.info.tag })
+            }
             pending => pending,
         })
     }
@@ -179,7 +185,9 @@ impl<M: Threading> fmt::Debug for TagMessage<M> {
 
 /// The filters that tasks wait on. UCX has no callback for a message that no receive wants.
 #[derive(Default)]
-struct Probes {
+pub(crate) struct Probes {
+    /// When each probe began that has not found its message, for snapshots.
+    pub(crate) waiting: RefCell<BTreeSet<Began>>,
     filters: RefCell<Vec<TagFilter>>,
     waiters: WaitList,
 }
@@ -197,13 +205,20 @@ impl Extension for Probes {
     }
 }
 
-struct Lookout {
+struct ProbeWaiter {
     filter: TagFilter,
     ticket: Ticket,
     probes: Rc<Probes>,
+    began: Began,
 }
 
-impl Lookout {
+impl ProbeWaiter {
+    fn new(core: &Core, filter: TagFilter) -> ProbeWaiter {
+        let (probes, began) = (core.extension::<Probes>(), core.timeline.begin());
+        probes.waiting.borrow_mut().insert(began);
+        ProbeWaiter { filter, ticket: Ticket::default(), probes, began }
+    }
+
     fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
         let has_come = self
             .probes
@@ -221,11 +236,12 @@ impl Lookout {
 
     fn leave(&self, core: &Core) {
         self.probes.waiters.leave(core, &self.ticket);
+        self.probes.waiting.borrow_mut().remove(&self.began);
     }
 }
 
 /// See [`Worker::tag_probe`].
-pub struct TagProbe(Lookout);
+pub struct TagProbe(ProbeWaiter);
 opaque_debug!(TagProbe);
 
 impl<M: Threading> Operation<M> for TagProbe {
@@ -249,7 +265,7 @@ impl<M: Threading> Operation<M> for TagProbe {
 
 /// See [`Worker::tag_recv_vec`].
 pub struct TagRecvVec {
-    lookout: Lookout,
+    waiter: ProbeWaiter,
     /// The endpoint whose end this does not outlast.
     from: Option<(Expecting, Ticket)>,
     receive: Option<Result<(Started, Vec<u8>)>>,
@@ -260,8 +276,9 @@ impl<M: Threading> Operation<M> for TagRecvVec {
     type Output = Result<Received<Vec<u8>>>;
 
     fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
-        if self.receive.is_none() && self.lookout.poll(core, waker) {
-            self.receive = Some(Claimed::take(core, self.lookout.filter).and_then(|claimed| {
+        if self.receive.is_none() && self.waiter.poll(core, waker) {
+            self.waiter.leave(core);
+            self.receive = Some(Claimed::take(core, self.waiter.filter).and_then(|claimed| {
                 let mut bytes = vec_for(claimed.info.len)?;
                 Ok((claimed.receive(core, &Data::space(&mut bytes)?)?, bytes))
             }));
@@ -301,7 +318,7 @@ impl<M: Threading> Operation<M> for TagRecvVec {
 
 impl TagRecvVec {
     fn into_receive(self, core: &Core) -> Option<Result<(Started, Vec<u8>)>> {
-        self.lookout.leave(core);
+        self.waiter.leave(core);
         if let Some((from, ticket)) = &self.from {
             from.waiters.leave(core, ticket);
         }

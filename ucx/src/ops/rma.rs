@@ -14,6 +14,7 @@ use crate::request::Request;
 use crate::request::data::{Data, Layout};
 use crate::request::posted::{Started, Transfer, posted, with_buffer};
 use crate::worker::core::Core;
+use crate::worker::counts::Kind;
 use crate::worker::params::Params;
 use crate::worker::slots::Outcome;
 use crate::worker::threading::Threading;
@@ -81,11 +82,19 @@ impl<M: Threading> RemoteRegion<M> {
                 let (endpoint, address) =
                     (key.endpoint.ready_for(Features::RMA)?, self.address_of(offset, data.len())?);
                 if data.len() == 0 {
-                    return Ok(Started::Done(Outcome::default()));
+                    return key.endpoint.count(
+                        Kind::Put,
+                        data.len(),
+                        Ok(Started::Done(Outcome::default())),
+                    );
                 }
                 if is_copied {
                     key.endpoint.ledger.count_write();
-                    return Ok(Started::Done(Outcome::default()));
+                    return key.endpoint.count(
+                        Kind::Put,
+                        data.len(),
+                        Ok(Started::Done(Outcome::default())),
+                    );
                 }
                 if data.len() <= SHORT_PUT_BYTES
                     && let Some(to) = shortcut(core, key, offset, data)
@@ -94,7 +103,11 @@ impl<M: Threading> RemoteRegion<M> {
                     // SAFETY: both ranges have the buffer's size, and lie in host memory.
                     unsafe { copy(data.bytes.cast(), to, data.len()) };
                     atomic::fence(Ordering::Release);
-                    return Ok(Started::Done(Outcome::default()));
+                    return key.endpoint.count(
+                        Kind::Put,
+                        data.len(),
+                        Ok(Started::Done(Outcome::default())),
+                    );
                 }
                 let mut params = Params::send(core.slots.next());
                 let (start, len) = data.describe(core, &mut params)?;
@@ -104,7 +117,7 @@ impl<M: Threading> RemoteRegion<M> {
                 let post = || unsafe {
                     sys::ucp_put_nbx(endpoint, start, len, address, key.handle, params.as_ptr())
                 };
-                key.started(core.perhaps_fencing(post))
+                key.endpoint.count(Kind::Put, data.len(), key.started(core.perhaps_fencing(post)))
             },
         )
     }
@@ -133,13 +146,13 @@ impl<M: Threading> RemoteRegion<M> {
                 (key.endpoint.ready_for(Features::RMA)?, self.address_of(offset, len)?);
             check_range(0, len, data.len(), "buffer")?;
             if len == 0 || is_copied {
-                return Ok(Started::Done(Outcome::default()));
+                return key.endpoint.count(Kind::Get, len, Ok(Started::Done(Outcome::default())));
             }
             if let Some(from) = shortcut(core, key, offset, data.part(0, len)) {
                 atomic::fence(Ordering::Acquire);
                 // SAFETY: both ranges have `len` bytes, and lie in host memory.
                 unsafe { copy(from, data.bytes.cast(), len) };
-                return Ok(Started::Done(Outcome::default()));
+                return key.endpoint.count(Kind::Get, len, Ok(Started::Done(Outcome::default())));
             }
             let mut params = Params::send(core.slots.next());
             let (start, _) = data.describe(core, &mut params)?;
@@ -147,7 +160,7 @@ impl<M: Threading> RemoteRegion<M> {
             let post = || unsafe {
                 sys::ucp_get_nbx(endpoint, start, len, address, key.handle, params.as_ptr())
             };
-            key.started(core.perhaps_fencing(post))
+            key.endpoint.count(Kind::Get, len, key.started(core.perhaps_fencing(post)))
         })
     }
 

@@ -16,6 +16,7 @@ use crate::request::posted::{Started, Transfer};
 use crate::request::{Operation, Request, opaque_debug};
 use crate::worker::Worker;
 use crate::worker::core::Core;
+use crate::worker::counts::Kind;
 use crate::worker::lock::Locked;
 use crate::worker::params::Params;
 use crate::worker::slots::{Outcome, SlotRef};
@@ -93,10 +94,9 @@ impl<M: Threading> Endpoint<M> {
             let (start, count) = layout.describe(core, &mut params)?;
             state.sent_messages.set(true);
             // SAFETY: the endpoint is open, and the request or its slot owns the memory to the end.
-            state.started(
-                unsafe { sys::ucp_stream_send_nbx(endpoint, start, count, params.as_ptr()) },
-                Role::Send,
-            )
+            let returned =
+                unsafe { sys::ucp_stream_send_nbx(endpoint, start, count, params.as_ptr()) };
+            state.count(Kind::StreamSend, layout.len(), state.started(returned, Role::Send))
         })
     }
 }

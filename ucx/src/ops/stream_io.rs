@@ -18,6 +18,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::request::posted::{Completion, Transfer};
 use crate::request::{Request, with_budget};
 use crate::worker::bound::Bound;
+use crate::worker::counts::Kind;
 use crate::worker::threading::{Local, Threading};
 use crate::worker::wait_list::Ticket;
 
@@ -26,8 +27,8 @@ const CHUNK: usize = 256 << 10;
 const PENDING_CHUNKS: usize = 8;
 
 /// The writer sets a checkpoint after this many bytes, and waits when too many are unanswered.
-const CHECKPOINT_INTERVAL: usize = 1 << 20;
-const PENDING_CHECKPOINTS: usize = 4;
+pub(crate) const CHECKPOINT_INTERVAL: usize = 1 << 20;
+pub(crate) const PENDING_CHECKPOINTS: usize = 4;
 
 impl<M: Threading> Endpoint<M> {
     /// The endpoint's byte stream. There is one, so a second call is an error.
@@ -205,9 +206,15 @@ impl<M: Threading> Stream<M> {
     }
 
     fn mark(&self, kind: Header) -> Request<Completion, M> {
-        self.endpoint
-            .worker()
-            .post(Ok(()), (), |core, ()| control::send_marker(self.endpoint.inner.get(core), kind))
+        self.endpoint.worker().post(Ok(()), (), |core, ()| {
+            let state = self.endpoint.inner.get(core);
+            let started = control::send_marker(state, kind);
+            if kind == Header::Checkpoint {
+                state.count(Kind::Checkpoint, 0, started)
+            } else {
+                started
+            }
+        })
     }
 }
 
@@ -307,7 +314,12 @@ impl<M: Threading> tokio::io::AsyncRead for Stream<M> {
 
 impl<M: Threading> fmt::Debug for Stream<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stream").field("endpoint", &self.endpoint).finish_non_exhaustive()
+        let unread = self.reader.with(|reader, _| reader.0.stream.borrow().len());
+        f.debug_struct("Stream")
+            .field("endpoint", &self.endpoint)
+            .field("unread", &unread)
+            .field("is_finished", &!matches!(self.end, End::Open))
+            .finish()
     }
 }
 

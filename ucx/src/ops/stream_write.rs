@@ -21,6 +21,7 @@ use crate::error::Error;
 use crate::request::Request;
 use crate::request::posted::Transfer;
 use crate::worker::core::Extension;
+use crate::worker::counts::Kind;
 use crate::worker::params::Params;
 use crate::worker::threading::Threading;
 
@@ -82,7 +83,7 @@ impl<M: Threading> Endpoint<M> {
             if sys::UCS_PTR_IS_PTR(returned) {
                 pieces(slices, *last_asked, len).for_each(|piece| saved.extend_from_slice(piece));
             }
-            state.started(returned, Role::Send)
+            state.count(Kind::StreamSend, len, state.started(returned, Role::Send))
         })
     }
 }

@@ -16,6 +16,7 @@ use crate::request::data::{Data, Layout, Parts, too_long};
 use crate::request::posted::{Started, Transfer, posted};
 use crate::worker::Worker;
 use crate::worker::core::Core;
+use crate::worker::counts::Kind;
 use crate::worker::params::Params;
 use crate::worker::slots::{Outcome, failure, sender_gone};
 use crate::worker::threading::Threading;
@@ -156,10 +157,8 @@ impl<M: Threading> Endpoint<M> {
                 let (start, count) = layout.describe(core, &mut params)?;
                 state.sent_messages.set(true);
                 // SAFETY: the endpoint is open, and the request or its slot owns the memory to the end.
-                state.started(
-                    unsafe { send(endpoint, start, count, tag, params.as_ptr()) },
-                    Role::Send,
-                )
+                let returned = unsafe { send(endpoint, start, count, tag, params.as_ptr()) };
+                state.count(Kind::TagSend, layout.len(), state.started(returned, Role::Send))
             },
         )
     }
@@ -220,9 +219,13 @@ impl<M: Threading> Worker<M> {
 fn receive_matching(core: &Core, filter: TagFilter, layout: &impl Layout) -> Result<Started> {
     check_tag_feature(core)?;
     // SAFETY: the worker is alive, and the request or its slot owns the memory to the end.
-    receive(core, layout, |start, count, params| unsafe {
+    let started = receive(core, layout, |start, count, params| unsafe {
         sys::ucp_tag_recv_nbx(core.handle(), start, count, filter.tag, filter.mask, params)
-    })
+    })?;
+    if let Started::Done(outcome) = &started {
+        core.counts.add(Kind::TagReceive, 1, outcome.len as u64);
+    }
+    Ok(started)
 }
 
 #[inline(always)]

@@ -17,6 +17,7 @@ use std::{ptr, thread};
 use foldhash::HashMap;
 use ucx_sys as sys;
 
+use super::counts::{Counts, Failures};
 use super::doorbell::Doorbell;
 use super::idle::NAP;
 use super::lock::{Delivery, Lock};
@@ -25,6 +26,7 @@ use super::queue_watch::QueueWatch;
 use super::sleep::Sleep;
 use super::slots::Slots;
 use super::tasks::RunQueue;
+use super::timeline::Timeline;
 use super::timers::Timers;
 use super::wait_list::WaitList;
 use crate::context::{ErrorMode, Profile};
@@ -78,6 +80,11 @@ pub struct Core {
     pub(crate) slots: Slots,
     pub(crate) sleep: Sleep,
     pub(crate) timers: Timers,
+    pub(crate) timeline: Timeline,
+    /// The receives that belong to no endpoint, and all traffic of the endpoints that have ended.
+    pub(crate) counts: Counts,
+    pub(crate) failed_operations: Failures,
+    pub(crate) lost_endpoints: Failures,
     /// Counts the progress calls that found work.
     pub(crate) events: Cell<u64>,
     pub(crate) event_waiters: WaitList,
@@ -158,6 +165,10 @@ impl Core {
             slots: Slots::new(core.as_ptr(), profile.request_size),
             sleep: Sleep::new(event_fd, bell.clone(), spin),
             timers: Timers::default(),
+            timeline: Timeline::default(),
+            counts: Counts::default(),
+            failed_operations: Failures::default(),
+            lost_endpoints: Failures::default(),
             events: Cell::new(0),
             event_waiters: WaitList::default(),
             listed_wakers: RefCell::default(),
@@ -305,6 +316,7 @@ impl Core {
     /// One step, with the timers and a look for tasks that are due.
     #[inline]
     pub(crate) fn turn(&self) -> bool {
+        self.timeline.mark();
         let has_tasks = self.tasks.has_due() && !self.tasks.is_driven_here();
         if has_tasks {
             self.needs_attention.set(true);

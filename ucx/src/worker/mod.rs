@@ -4,6 +4,7 @@ pub(crate) mod address;
 pub(crate) mod alarm;
 pub(crate) mod bound;
 pub(crate) mod core;
+pub(crate) mod counts;
 pub(crate) mod doorbell;
 pub(crate) mod idle;
 pub(crate) mod lock;
@@ -14,13 +15,14 @@ pub(crate) mod queue_watch;
 mod runtime_task;
 pub(crate) mod sleep;
 pub(crate) mod slots;
+pub(crate) mod span;
 pub(crate) mod tasks;
 pub(crate) mod threading;
+pub(crate) mod timeline;
 pub(crate) mod timers;
 mod wait;
 pub(crate) mod wait_list;
 
-use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
@@ -104,12 +106,6 @@ impl<M: Threading> PartialEq for Worker<M> {
 }
 
 impl<M: Threading> Eq for Worker<M> {}
-
-impl<M: Threading> fmt::Debug for Worker<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Worker").field("shared", &M::SHARED).finish_non_exhaustive()
-    }
-}
 
 impl Drop for Owner {
     fn drop(&mut self) {

@@ -184,7 +184,7 @@ impl Core {
     }
 
     #[inline(always)]
-    pub(super) fn is_paused(&self) -> bool {
+    pub(crate) fn is_paused(&self) -> bool {
         self.sleep
             .pause
             .get()

@@ -13,8 +13,11 @@ use std::task::Waker;
 use ucx_sys as sys;
 
 use super::core::Core;
+use super::counts::Kind;
 use super::lock::Delivery;
 use super::parked::Parked;
+use super::span::DeferredSpan;
+use super::timeline::Began;
 use crate::error::{Error, ErrorKind, Result};
 use crate::locked_memory;
 
@@ -32,6 +35,15 @@ pub(crate) trait Observer {
 pub struct Outcome {
     pub(crate) len: usize,
     pub(crate) tag: u64,
+}
+
+/// What a pending operation is, for snapshots.
+#[derive(Clone, Copy)]
+pub(crate) struct Label {
+    pub(crate) kind: Kind,
+    pub(crate) bytes: usize,
+    /// The number in its endpoint's id.
+    pub(crate) endpoint: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -65,6 +77,10 @@ pub(crate) struct Slot {
     observer: RefCell<Option<Rc<dyn Observer>>>,
     note: Cell<u64>,
     parked: Cell<Option<Parked>>,
+    began: Cell<Began>,
+    /// Only a pending transfer has these, and not if it is one of the worker's own.
+    label: Cell<Option<Label>>,
+    span: Cell<Option<DeferredSpan>>,
     /// For what UCX reads or writes besides the buffer: a header, an iov array, an atomic's words.
     scratch: Cell<Vec<u64>>,
     /// Holds UCX's request for a receive, which spares UCX its own pool.
@@ -116,6 +132,9 @@ fn allocate(core: *const Core, request_size: usize) -> SlotRef {
         observer: RefCell::default(),
         note: Cell::new(0),
         parked: Cell::default(),
+        began: Cell::default(),
+        label: Cell::default(),
+        span: Cell::default(),
         scratch: Cell::default(),
         request_room: (0..lines).map(|_| CacheLine::default()).collect(),
         next_free: Cell::default(),
@@ -152,6 +171,7 @@ impl Slots {
         self.first_free.set(slot.next_free.get().unwrap_or_else(|| self.grow(core)));
         slot.state.set(State::Receiving);
         slot.request.set(request);
+        slot.began.set(core.timeline.begin());
         // UCX may have queued work that does not make the event fd readable.
         core.rouse();
         slot
@@ -216,6 +236,12 @@ impl Slots {
         if let Some(observer) = slot.observer() {
             result = observer.completed(core, slot.note.get(), result);
         }
+        let is_users = slot.label.take().is_some() || !is_transfer;
+        let failure = result.as_ref().err().filter(|error| error.kind() != ErrorKind::Cancelled);
+        if let Some(error) = failure.filter(|_| is_users) {
+            core.failed_operations.add(error);
+        }
+        slot.close_span(core, failure);
         if slot.state.get() == State::Detached {
             if let Some(parked) = slot.parked.take() {
                 core.deliver_later(Delivery::Drop(parked));
@@ -230,6 +256,18 @@ impl Slots {
             }
         }
         true
+    }
+
+    /// Visits the user's operations that have not ended.
+    pub(crate) fn for_each_pending(&self, mut visit: impl FnMut(Label, Began)) {
+        for slot in self.all.borrow().iter().filter(|slot| slot.is_pending()) {
+            let tag_receive = Label { kind: Kind::TagReceive, bytes: 0, endpoint: None };
+            if let Some(label) =
+                if slot.is_transfer.get() { slot.label.get() } else { Some(tag_receive) }
+            {
+                visit(label, slot.began.get());
+            }
+        }
     }
 
     /// Cancels the unmatched receives that `observer` watches.
@@ -279,6 +317,7 @@ impl Slots {
         self.last_finished.set(None);
         for slot in self.all.borrow().iter() {
             slot.observer.take();
+            slot.close_span(core, None);
             if let Some(parked) = slot.parked.take() {
                 core.deliver_later(Delivery::Drop(parked));
             }
@@ -349,6 +388,28 @@ impl SlotRef {
         self.request.set(request);
     }
 
+    pub(crate) fn set_label(self, label: Label) {
+        self.label.set(Some(label));
+    }
+
+    pub(crate) fn set_span(self, span: DeferredSpan) {
+        self.span.set(Some(span));
+    }
+
+    fn close_span(self, core: &Core, failure: Option<&Error>) {
+        if let Some(span) = self.span.take() {
+            let failure = failure.cloned();
+            span.close(core, move |span| {
+                failure.inspect(|error| tracing::trace!(parent: span, %error, "failed"));
+            });
+        }
+    }
+
+    fn is_pending(self) -> bool {
+        matches!(self.state.get(), State::Receiving | State::Held | State::Detached)
+            && self.remaining.get() > 0
+    }
+
     pub(crate) fn observe(self, observer: Rc<dyn Observer>, note: u64) {
         self.state.set(State::Held);
         self.observer.replace(Some(observer));
@@ -374,6 +435,7 @@ impl SlotRef {
     /// Ends a tag receive that has succeeded, from its callback.
     #[inline(always)]
     pub(super) fn record_received(self, outcome: Outcome) {
+        self.core().counts.add(Kind::TagReceive, 1, outcome.len as u64);
         if self.state.get() != State::Receiving {
             return self.record(sys::UCS_OK, outcome);
         }
@@ -416,9 +478,7 @@ impl SlotRef {
 
     /// Asks UCX to cancel, which it does only for a tag receive that is not matched yet.
     pub(crate) fn cancel(self, core: &Core) {
-        let pending = matches!(self.state.get(), State::Receiving | State::Held | State::Detached)
-            && self.remaining.get() > 0;
-        if pending && !self.is_transfer.get() && !self.request.get().is_null() {
+        if self.is_pending() && !self.is_transfer.get() && !self.request.get().is_null() {
             let request = self.request.replace(ptr::null_mut());
             // SAFETY: the request is this worker's, and has not completed.
             unsafe { sys::ucp_request_cancel(core.handle(), request) };
