@@ -20,7 +20,8 @@ use ucx_sys as sys;
 use super::counts::{Counts, Failures};
 use super::doorbell::Doorbell;
 use super::idle::NAP;
-use super::lock::{Delivery, Lock};
+use super::lock::Delivery;
+use super::mutex::WorkerMutex;
 use super::parked::Parked;
 use super::queue_watch::QueueWatch;
 use super::sleep::Sleep;
@@ -66,7 +67,7 @@ pub(crate) trait Extension: Any {
     fn shut_down(&self, _core: &Core) {}
 }
 
-/// Everything mutable in here is guarded by `lock`, or by staying on one thread.
+/// Everything mutable in here is guarded by `mutex`, or by staying on one thread.
 #[allow(missing_debug_implementations, reason = "public only in hidden trait methods")]
 pub struct Core {
     /// Null once the worker is destroyed.
@@ -98,7 +99,7 @@ pub struct Core {
     extensions: RefCell<Vec<Rc<dyn Extension>>>,
     pub(super) deliveries: RefCell<VecDeque<Delivery>>,
     pub(super) tasks: Arc<RunQueue>,
-    pub(super) lock: Lock,
+    pub(super) mutex: WorkerMutex,
     /// Held until UCX's worker is destroyed.
     foothold: Cell<Option<Arc<Foothold>>>,
 }
@@ -181,7 +182,7 @@ impl Core {
             extensions: RefCell::default(),
             deliveries: RefCell::default(),
             tasks: RunQueue::new(handle, bell),
-            lock: Lock::default(),
+            mutex: WorkerMutex::default(),
             foothold: Cell::new(Some(foothold)),
         });
         let detects_deaths = profile.error_mode == ErrorMode::Peer && profile.shm_error_handling;

@@ -1,12 +1,7 @@
 //! Access to a core, and the delivery of user code once that access ends.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
-use std::mem;
 use std::ops::Deref;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::task::Waker;
 
 use super::core::Core;
@@ -19,75 +14,12 @@ pub(crate) enum Delivery {
     Drop(#[allow(dead_code, reason = "held to be dropped")] Parked),
 }
 
-/// A mutex that knows whether anyone waits, so that a spinning holder can step aside.
-#[derive(Default)]
-pub(super) struct Lock {
-    /// The holder's guard. Keeping it here lets a [`Locked`] fit in two registers.
-    guard: Cell<Option<MutexGuard<'static, ()>>>,
-    mutex: Mutex<()>,
-    waiting: AtomicUsize,
-}
-
-impl Lock {
-    #[inline]
-    fn acquire(&self) {
-        self.keep(self.try_lock().unwrap_or_else(|| self.wait_for_it()));
-    }
-
-    #[inline]
-    fn try_lock(&self) -> Option<MutexGuard<'_, ()>> {
-        match self.mutex.try_lock() {
-            Ok(guard) => Some(guard),
-            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
-        }
-    }
-
-    #[inline]
-    fn keep(&self, guard: MutexGuard<'_, ()>) {
-        // SAFETY: only the holder touches the cell, and it releases while it still borrows `self`.
-        self.guard.set(Some(unsafe {
-            mem::transmute::<MutexGuard<'_, ()>, MutexGuard<'static, ()>>(guard)
-        }));
-    }
-
-    /// Only the thread that has acquired may call this.
-    #[inline]
-    fn release(&self) {
-        drop(self.guard.take());
-    }
-
-    #[cold]
-    fn wait_for_it(&self) -> MutexGuard<'_, ()> {
-        self.waiting.fetch_add(1, Relaxed);
-        let guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
-        self.waiting.fetch_sub(1, Relaxed);
-        guard
-    }
-
-    #[inline]
-    pub(super) fn is_wanted(&self) -> bool {
-        self.waiting.load(Relaxed) > 0
-    }
-
-    /// Lets waiting threads go first. The mutex alone would let a progress loop starve them.
-    #[inline]
-    pub(super) fn give_way(&self) {
-        for _ in 0..4 {
-            if !self.is_wanted() {
-                break;
-            }
-            std::thread::yield_now();
-        }
-    }
-}
-
 /// The right to use a core.
 #[allow(missing_debug_implementations, reason = "public only in hidden trait methods")]
 pub struct Locked<'a> {
     core: &'a Core,
     flags: u8,
-    /// Sharing it would share the core's cells, and the mutex is released where it was taken.
+    /// Sharing it would share the core's cells.
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
@@ -97,23 +29,20 @@ const RUNS_TASKS: u8 = 2;
 impl<'a> Locked<'a> {
     #[inline]
     pub(crate) fn new(core: &'a Core) -> Self {
-        core.lock.acquire();
+        core.mutex.lock();
         Locked { core, flags: HOLDS_MUTEX, _stays_on_its_thread: PhantomData }
     }
 
     /// As [`new`](Self::new), unless that would have to wait, or get ahead of a thread that waits.
     #[cfg(feature = "tokio")]
     pub(super) fn try_new(core: &'a Core) -> Option<Self> {
-        if core.lock.is_wanted() {
-            return None;
-        }
-        core.lock.keep(core.lock.try_lock()?);
-        Some(Locked { core, flags: HOLDS_MUTEX, _stays_on_its_thread: PhantomData })
+        (!core.mutex.is_wanted() && core.mutex.try_lock())
+            .then(|| Locked { core, flags: HOLDS_MUTEX, _stays_on_its_thread: PhantomData })
     }
 
     /// As [`new`](Self::new), for a loop that would otherwise hold the lock nearly always.
     pub(crate) fn after_others(core: &'a Core) -> Self {
-        core.lock.give_way();
+        core.mutex.give_way();
         Locked::new(core).driving()
     }
 
@@ -148,7 +77,7 @@ impl Drop for Locked<'_> {
         if self.core.needs_attention.get() {
             deliver(self.core, self.flags);
         } else if self.flags & HOLDS_MUTEX != 0 {
-            self.core.lock.release();
+            self.core.mutex.unlock();
         }
     }
 }
@@ -167,7 +96,7 @@ extern "C" fn deliver(core: &Core, flags: u8) {
         if core.deliveries.borrow().is_empty() && !(runs_tasks && core.tasks.has_due()) {
             core.needs_attention.set(core.is_watching());
             if shared {
-                core.lock.release();
+                core.mutex.unlock();
             }
             break;
         }
@@ -179,7 +108,7 @@ extern "C" fn deliver(core: &Core, flags: u8) {
         }
         core.needs_attention.set(more || core.is_watching());
         if shared {
-            core.lock.release();
+            core.mutex.unlock();
         }
 
         let mut run_batch = || {
@@ -196,7 +125,7 @@ extern "C" fn deliver(core: &Core, flags: u8) {
             run_batch()
         }
         if more && shared {
-            core.lock.acquire();
+            core.mutex.lock();
         }
     }
     log::deliver();

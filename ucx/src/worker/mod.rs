@@ -8,6 +8,7 @@ pub(crate) mod counts;
 pub(crate) mod doorbell;
 pub(crate) mod idle;
 pub(crate) mod lock;
+mod mutex;
 pub(crate) mod params;
 pub(crate) mod parked;
 pub(crate) mod queue_watch;

@@ -86,7 +86,7 @@ impl Driver {
         let mut is_flowing = found_work;
         for _ in 1..STEPS_PER_TURN {
             // While more keeps coming, the tasks are woken together, which costs less for each.
-            if !is_flowing && core.has_deliveries() || core.lock.is_wanted() {
+            if !is_flowing && core.has_deliveries() || core.mutex.is_wanted() {
                 break;
             }
             is_flowing = core.step();

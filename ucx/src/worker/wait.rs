@@ -38,16 +38,20 @@ fn has_passed(deadline: Option<Instant>) -> bool {
 }
 
 impl<M: Threading> Worker<M> {
-    /// The first spin of a blocking wait on a local worker. If `is_ready`, returns with it locked.
+    /// The first spin of a blocking wait. If `is_ready`, returns with it locked.
     #[inline(always)]
     pub(crate) fn spin_until(
         &self,
         mut is_ready: impl FnMut(&Core, Option<&Waker>) -> bool,
     ) -> Option<Locked<'_>> {
-        if M::SHARED {
-            return None;
-        }
         let core = self.lock().driving();
+        if M::SHARED {
+            // The slow path decides who may spin.
+            if core.sleep.has_spinner.get() || core.tasks.is_driven_here() {
+                return is_ready(&core, None).then_some(core);
+            }
+            core.sleep.note_visit();
+        }
         match spin(&core, STEPS_PER_LOOK, false, &mut is_ready) {
             Spin::Ready => Some(core),
             Spin::Busy | Spin::Idle => None,
@@ -224,7 +228,7 @@ fn spin(
             return Spin::Ready;
         }
         steps -= 1;
-        if steps == 0 || any_work && (watch_clock || core.has_deliveries()) || core.lock.is_wanted()
+        if steps == 0 || any_work && (watch_clock || core.has_deliveries()) || core.mutex.is_wanted()
         {
             return if any_work { Spin::Busy } else { Spin::Idle };
         }
