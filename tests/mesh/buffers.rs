@@ -88,6 +88,28 @@ fn typed_columns_go_straight_into_the_readers_columns() {
 }
 
 #[test]
+fn a_region_can_be_both_source_and_target_of_a_send_to_oneself() {
+    let _deadline = deadline(60);
+    let (_one, mesh) = holding_pair();
+    let region = mesh.worker().context().expose(LARGE + 100).unwrap();
+    region.write(0, &pattern(1, LARGE)).unwrap();
+    let parts = |cuts: &[usize]| {
+        Vec::from_iter(cuts.windows(2).map(|cut| region.slice(cut[0]..cut[1]).unwrap()))
+    };
+    // Forwards in one piece, and back again in pieces whose ends do not line up.
+    for (sources, targets) in [
+        (parts(&[0, LARGE]), parts(&[100, LARGE + 100])),
+        (parts(&[100, 100, 5000, 5000, LARGE + 100]), parts(&[0, 7, 7, 9000, LARGE + 100])),
+    ] {
+        let send = mesh.send_vectored(2, &[], sources);
+        incoming(&mesh).recv_vectored(targets).wait().unwrap();
+        send.wait().unwrap();
+    }
+    assert!(region.read_vec(0, LARGE).unwrap() == pattern(1, LARGE));
+    assert_eq!(stats_of(&mesh, 2).messages_received_in_place, 2);
+}
+
+#[test]
 fn a_buffer_that_is_too_small_loses_nothing() {
     let _deadline = deadline(60);
     let (one, two) = holding_pair();

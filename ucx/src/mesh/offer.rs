@@ -99,5 +99,5 @@ impl Drop for Promise {
 }
 
 fn fill(Sink { mut parts, receipt }: Sink, data: Result<Vec<u8>>) {
-    receipt.settle(data.and_then(|data| scatter(&[data], &mut parts)));
+    receipt.settle(data.and_then(|data| scatter(&data, &mut parts)));
 }

@@ -1,6 +1,6 @@
 //! Receiving: whole messages, or first the header and then the data into the caller's buffers.
 
-use std::{fmt, mem, slice};
+use std::{fmt, mem};
 
 use super::copy::scatter;
 use super::loan::{Sink, lend, only, prepare};
@@ -147,7 +147,7 @@ impl<M: Threading> Incoming<M> {
             return self.mesh.0.mailbox.wake_driver();
         }
         let data = &mut self.unread.message.data;
-        let verdict = scatter(slice::from_ref(data), &mut sink.parts);
+        let verdict = scatter(data, &mut sink.parts);
         if verdict.is_ok() {
             self.is_received = true;
             drop(mem::take(data));

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::task::{self, Poll, ready};
 
-use crate::mesh::copy::{gather, scatter};
+use crate::mesh::copy::{copy_between, gather};
 use crate::mesh::loan::{Receipt, Sink};
 use crate::op::{Fill, FillVectored};
 use crate::{AmMessage, Buffer, BufferMut, Request, Result, Threading};
@@ -43,7 +43,7 @@ impl<M: Threading> Origin<M> {
                 Fetch::Copied(Some(gather(&sources).map(Fetched::Staged)))
             }
             (Origin::Own(sources), Some(Sink { mut parts, receipt })) => {
-                let copied = scatter(&sources, &mut parts);
+                let copied = copy_between(&sources, &mut parts);
                 Fetch::Copied(Some(copied.map(|()| Fetched::InPlace(receipt))))
             }
         }
