@@ -84,6 +84,25 @@ fn each_way_to_fail_leaves_a_gap_and_a_harmless_loss_leaves_none() {
     assert_eq!(read(&two), (0, true));
 }
 
+#[test]
+fn a_restart_shows_to_a_reader_that_saw_only_a_header_of_the_earlier_sender() {
+    let _deadline = deadline(60);
+    let settings = Mesh::builder().hold_time(PATIENCE).send_timeout(2 * PATIENCE);
+    let (one, two) = pair(&settings);
+    let next = two.incoming();
+    drop(one.send_with_header(2, b"begin", numbered(0, 2 << 20)));
+    let seen = next.wait().unwrap();
+    assert_eq!((seen.header(), seen.follows_gap()), (&b"begin"[..], false));
+    drop(one);
+    eventually(|| two.connected_peers().is_empty());
+    drop(seen);
+
+    let one = shared_node(1, &settings);
+    introduce(&one, &two);
+    one.send(2, numbered(0, 8)).wait().unwrap();
+    assert_eq!(read(&two), (0, true));
+}
+
 /// What a reader was given: the sender's incarnation, the number, and whether it followed a gap.
 type Read = (u64, u64, bool);
 
@@ -96,9 +115,14 @@ fn random_settings(random: &mut Rng) -> MeshBuilder {
         .backoff(millis(1), millis(4))
 }
 
-/// Reads in fits and starts, in both ways, until the node is closed.
-fn read_at_random(mesh: &Mesh<Shared>, mut random: Rng, may_dawdle: &AtomicBool) -> Vec<Read> {
-    let mut reads = Vec::new();
+/// Reads in fits and starts, in both ways, until the node is closed. Also returns the first
+/// incarnation that it saw, even if that message's data was lost.
+fn read_at_random(
+    mesh: &Mesh<Shared>,
+    mut random: Rng,
+    may_dawdle: &AtomicBool,
+) -> (Vec<Read>, Option<u64>) {
+    let (mut reads, mut first_seen) = (Vec::new(), None);
     loop {
         if random.u8(..12) == 0 && may_dawdle.load(SeqCst) {
             std::thread::sleep(millis(random.u64(..70)));
@@ -107,11 +131,13 @@ fn read_at_random(mesh: &Mesh<Shared>, mut random: Rng, may_dawdle: &AtomicBool)
         let patience = Duration::from_micros(random.u64(..3000));
         if random.u8(..4) == 0 {
             let Ok(next) = mesh.recv().wait_timeout(patience) else { continue };
-            let Ok(message) = next else { return reads };
+            let Ok(message) = next else { return (reads, first_seen) };
+            first_seen.get_or_insert(message.incarnation());
             reads.push((message.incarnation(), number_of(message.data()), message.follows_gap()));
         } else {
             let Ok(next) = mesh.incoming().wait_timeout(patience) else { continue };
-            let Ok(mut message) = next else { return reads };
+            let Ok(mut message) = next else { return (reads, first_seen) };
+            first_seen.get_or_insert(message.incarnation());
             std::thread::sleep(patience / 4);
             match message.recv(Vec::with_capacity(message.len())).wait() {
                 Ok(data) => {
@@ -177,7 +203,7 @@ fn under_random_timeouts_limits_and_losses_exactly_the_gaps_are_announced() {
         let mut random = Rng::with_seed(seed);
         let reader = shared_node(2, &random_settings(&mut random));
         let (may_dawdle, readers_random) = (AtomicBool::new(true), random.fork());
-        let (succeeded, reads) = std::thread::scope(|scope| {
+        let (succeeded, (reads, first_seen)) = std::thread::scope(|scope| {
             let reading = scope.spawn(|| read_at_random(&reader, readers_random, &may_dawdle));
             let succeeded = send_at_random(&reader, &mut random);
             may_dawdle.store(false, SeqCst);
@@ -194,7 +220,7 @@ fn under_random_timeouts_limits_and_losses_exactly_the_gaps_are_announced() {
                     number == previous + 1
                 }
                 Some(_) => false,
-                None => number == 0,
+                None => number == 0 && first_seen == Some(incarnation),
             };
             assert_eq!(follows_gap, !is_next, "at message {number} of {reads:?}");
             *seen.entry(follows_gap).or_default() += 1;

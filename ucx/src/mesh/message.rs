@@ -36,8 +36,9 @@ impl Message {
     /// Whether messages may be missing between the sender's last one and this.
     ///
     /// It is true if a send to this node's id in between did not arrive here, for whatever cause,
-    /// and for the first message after the sender has restarted. Until it is true, this node has
-    /// read a prefix of what was sent. A send that failed counts even if it was then repeated.
+    /// and for the first message after a restart of a sender from which this node had a message or
+    /// a header. Until it is true, this node has read a prefix of what that incarnation sent. A
+    /// send that failed counts even if it was then repeated.
     ///
     /// A sender of the first release does not number its sends. Then it is true after each lost
     /// connection, and other gaps do not show.

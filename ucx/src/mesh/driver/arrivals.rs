@@ -41,6 +41,7 @@ pub struct Parcel {
 /// The large messages of one link, in order.
 pub struct Line<M: Threading> {
     peer: u64,
+    incarnation: u64,
     messages: VecDeque<Announced<M>>,
 }
 
@@ -75,23 +76,26 @@ impl Parcel {
 impl<M: Threading> Driver<M> {
     /// Puts a large message in its link's line.
     pub(super) fn announce(&mut self, peer: u64, link: Link, label: Label, origin: Origin<M>) {
-        if self.next_due(peer, link).is_none() {
+        let Some((_, incarnation)) = self.next_due(peer, link) else {
             // As for a small message, the machine ends a link that it has not chosen.
             return self.feed(peer, Input::Failed(link, Cause::Garbled), None);
-        }
+        };
         // Our own sends must not time out while we hold them, nor those of peers with our settings.
         let hold_time = self.settings.hold_time.min(self.settings.send_timeout / 2).min(CENTURY);
         let held_until = Instant::now() + hold_time;
         let message =
             Announced { label, held_until, origin: Some(origin), fetch: None, promise: None };
-        let line = self.lines.entry(link).or_insert(Line { peer, messages: VecDeque::new() });
+        let line =
+            self.lines.entry(link).or_insert(Line { peer, incarnation, messages: VecDeque::new() });
         line.messages.push_back(message);
     }
 
     /// Gives up the large messages of a link that has ended.
     pub(super) fn drop_line(&mut self, link: Link) {
         if let Some(mut line) = self.lines.remove(&link) {
-            line.messages.iter_mut().for_each(|message| self.withdraw(message));
+            line.messages
+                .iter_mut()
+                .for_each(|message| self.withdraw(line.peer, line.incarnation, message));
         }
     }
 
@@ -124,14 +128,14 @@ impl<M: Threading> Driver<M> {
                 // Those behind it came later, and so may wait longer.
                 break;
             }
-            self.withdraw(message);
+            self.withdraw(line.peer, line.incarnation, message);
             message.fetch = message.origin.take().map(|origin| origin.fetch(sink));
         }
         self.lines.insert(link, line);
     }
 
     /// Takes a message's offer out of the queue, unless a reader has it already.
-    fn withdraw(&self, message: &mut Announced<M>) {
+    fn withdraw(&mut self, peer: u64, incarnation: u64, message: &mut Announced<M>) {
         message.promise.take_if(|promise| {
             let mut was_queued = false;
             self.mailbox.messages.change(|queue| {
@@ -142,6 +146,9 @@ impl<M: Threading> Driver<M> {
             });
             was_queued
         });
+        if message.promise.is_some() {
+            self.continuity.entry(peer).or_default().note_header(incarnation);
+        }
     }
 
     fn take_fetched(

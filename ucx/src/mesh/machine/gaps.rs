@@ -6,7 +6,7 @@
 /// What a node remembers of the messages that one peer has sent it. It outlasts their connections.
 #[derive(Clone, Copy, Debug, Default, Hash)]
 pub struct Continuity {
-    /// The incarnation that sent the last message.
+    /// The incarnation that sent the last message, or else the first header that the reader saw.
     incarnation: Option<u64>,
     next_number: u64,
     /// Whether a connection has ended since the last message.
@@ -28,6 +28,11 @@ impl Continuity {
         let next_number = number.map_or(0, |number| number.wrapping_add(1));
         *self = Continuity { incarnation: Some(incarnation), next_number, was_interrupted: false };
         is_gap
+    }
+
+    /// Records that the reader has seen the header of a message whose data may never come.
+    pub fn note_header(&mut self, incarnation: u64) {
+        self.incarnation.get_or_insert(incarnation);
     }
 
     /// Records the end of a connection.
