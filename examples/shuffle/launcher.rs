@@ -13,8 +13,8 @@ use crate::common::{Result, peer_command};
 /// A node's process, which is killed if the launcher fails.
 struct Process {
     child: Child,
-    /// The lines that nobody has asked for yet.
-    said: Vec<String>,
+    /// The lines of its output that nobody has asked for yet.
+    unread: Vec<String>,
 }
 
 impl Drop for Process {
@@ -25,13 +25,13 @@ impl Drop for Process {
 }
 
 /// A process id, and a line or the end of its output.
-type Heard = (u32, Option<String>);
+type Output = (u32, Option<String>);
 
 struct Nodes<'a> {
     options: &'a Options,
     /// Node `id` is at `id - 1`.
     processes: Vec<Process>,
-    lines: (Sender<Heard>, Receiver<Heard>),
+    lines: (Sender<Output>, Receiver<Output>),
 }
 
 impl Nodes<'_> {
@@ -43,38 +43,38 @@ impl Nodes<'_> {
         let output = BufReader::new(child.stdout.take().expect("it is piped"));
         let (pid, lines) = (child.id(), self.lines.0.clone());
         thread::spawn(move || {
-            let mut heard = output.lines().map_while(|line| line.ok()).map(Some).chain([None]);
-            heard.try_for_each(|line| lines.send((pid, line)))
+            let mut printed = output.lines().map_while(|line| line.ok()).map(Some).chain([None]);
+            printed.try_for_each(|line| lines.send((pid, line)))
         });
-        self.processes.push(Process { child, said: Vec::new() });
+        self.processes.push(Process { child, unread: Vec::new() });
         Ok(())
     }
 
-    fn tell(&mut self, id: u64, line: &str) -> Result {
+    fn send_line(&mut self, id: u64, line: &str) -> Result {
         let input = self.processes[id as usize - 1].child.stdin.as_mut().expect("it is piped");
         Ok(writeln!(input, "{line}").map_err(|_| format!("node {id} has failed"))?)
     }
 
     /// Waits for a line on `topic` from node `id`. It fails as soon as any node does.
-    fn hear(&mut self, id: u64, topic: &str) -> Result<String> {
+    fn wait_for(&mut self, id: u64, topic: &str) -> Result<String> {
         loop {
             if let Some(text) = self.take(id, topic) {
                 return Ok(text);
             }
             // A node that waits for a peer gives up first, and can say more about why.
-            let heard = self.lines.1.recv_timeout(3 * self.options.patience());
-            let (pid, line) = heard.map_err(|_| format!("node {id} has made no progress"))?;
+            let printed = self.lines.1.recv_timeout(3 * self.options.patience());
+            let (pid, line) = printed.map_err(|_| format!("node {id} has made no progress"))?;
             if let Some(index) = self.processes.iter().position(|node| node.child.id() == pid) {
                 let line = line.ok_or_else(|| format!("node {} has failed", index + 1))?;
-                self.processes[index].said.extend(Some(line).filter(|line| line != "progress"));
+                self.processes[index].unread.extend(Some(line).filter(|line| line != "progress"));
             }
         }
     }
 
     fn take(&mut self, id: u64, topic: &str) -> Option<String> {
-        let said = &mut self.processes[id as usize - 1].said;
-        let index = said.iter().position(|line| line.starts_with(topic))?;
-        Some(said.remove(index)[topic.len()..].trim_start().to_owned())
+        let unread = &mut self.processes[id as usize - 1].unread;
+        let index = unread.iter().position(|line| line.starts_with(topic))?;
+        Some(unread.remove(index)[topic.len()..].trim_start().to_owned())
     }
 }
 
@@ -83,31 +83,31 @@ pub fn run(options: &Options) -> Result {
     let mut nodes = Nodes { options, processes: Vec::new(), lines: channel() };
     ids.clone().try_for_each(|id| nodes.start((id == victim).then(|| "--doomed".to_owned())))?;
     let addresses =
-        ids.clone().map(|id| nodes.hear(id, "listening")).collect::<Result<Vec<_>>>()?;
-    ids.clone().try_for_each(|id| nodes.tell(id, &addresses.join(" ")))?;
+        ids.clone().map(|id| nodes.wait_for(id, "listening")).collect::<Result<Vec<_>>>()?;
+    ids.clone().try_for_each(|id| nodes.send_line(id, &addresses.join(" ")))?;
 
-    nodes.hear(victim, "halfway")?;
+    nodes.wait_for(victim, "halfway")?;
     drop(nodes.processes.pop());
     println!("killed node {victim} halfway");
     if options.no_restart {
         if victim > 1 {
-            // Nobody says this, so the wait ends with a node's failure.
-            nodes.hear(1, "nothing")?;
+            // No node prints this topic, so the wait ends when one of them fails.
+            nodes.wait_for(1, "nothing")?;
         }
         return Err("no node is left".into());
     }
     nodes.start(Some(format!("--listen={}", addresses[victim as usize - 1])))?;
-    nodes.tell(victim, &addresses.join(" "))?;
+    nodes.send_line(victim, &addresses.join(" "))?;
 
     for owner in ids.clone() {
-        if nodes.hear(owner, "checksum")?.parse::<u64>()? != expected_checksum(options, owner) {
+        if nodes.wait_for(owner, "checksum")?.parse::<u64>()? != expected_checksum(options, owner) {
             return Err(format!("node {owner} has the wrong rows").into());
         }
     }
     let (mut batches, mut messages) = (0, 0);
     for id in ids.clone() {
-        nodes.tell(id, "report")?;
-        let sent = nodes.hear(id, "sent")?;
+        nodes.send_line(id, "report")?;
+        let sent = nodes.wait_for(id, "sent")?;
         println!();
         std::iter::from_fn(|| nodes.take(id, "table")).for_each(|line| println!("{line}"));
         for count in sent.split(' ') {
@@ -115,7 +115,7 @@ pub fn run(options: &Options) -> Result {
             messages += count.parse::<u64>()?;
         }
     }
-    ids.clone().try_for_each(|id| nodes.tell(id, "close"))?;
+    ids.clone().try_for_each(|id| nodes.send_line(id, "close"))?;
     for (id, node) in ids.zip(&mut nodes.processes) {
         if !node.child.wait()?.success() {
             return Err(format!("node {id} has failed").into());

@@ -1,7 +1,7 @@
 //! Processes on tokio repartition a table by key, while one of them is killed and restarted.
 //!
-//! `batch` has the typed columns and how they travel, `node` is one process's part of the job, and
-//! `launcher` starts the processes and checks their results.
+//! Read `node.rs` first: it is one process's part of the job. `batch` has the typed columns and how
+//! they travel, and `launcher` starts the processes and checks their results.
 
 #![forbid(unsafe_code)]
 

@@ -39,12 +39,12 @@ async fn take_part(id: u64, options: Options) -> Result {
 
     let mut orders = BufReader::new(stdin()).lines();
     let addresses = orders.next_line().await?.ok_or("the launcher has gone")?;
-    let (mut suppliers, mut losses) = (JoinSet::new(), Vec::new());
+    let (mut senders, mut losses) = (JoinSet::new(), Vec::new());
     for (peer, address) in (1..).zip(addresses.split(' ')) {
         mesh.add_peer(peer, address)?;
         let (lost, on_loss) = watch::channel(());
         losses.push(lost);
-        suppliers.spawn(supply(mesh.clone(), peer, on_loss, options.clone()));
+        senders.spawn(keep_sending(mesh.clone(), peer, on_loss, options.clone()));
     }
     let mut reader = tokio::spawn(read(mesh.clone(), options));
 
@@ -52,10 +52,10 @@ async fn take_part(id: u64, options: Options) -> Result {
     let job = async {
         tokio::select! {
             failed = announce_losses(&mesh, losses) => match failed? {},
-            Some(failed) = suppliers.join_next() => failed??,
+            Some(failed) = senders.join_next() => failed??,
             order = orders.next_line() => drop(order?.ok_or("the launcher has gone")?),
         }
-        while let Some(ended) = suppliers.join_next().await {
+        while let Some(ended) = senders.join_next().await {
             ended??;
         }
         Result::Ok(())
@@ -76,7 +76,7 @@ async fn take_part(id: u64, options: Options) -> Result {
     Ok(mesh.close().await?)
 }
 
-/// Tells each peer's supplier when that peer is lost.
+/// Tells each peer's sending task when that peer is lost.
 async fn announce_losses(
     mesh: &Mesh<Shared>,
     losses: Vec<watch::Sender<()>>,
@@ -91,7 +91,7 @@ async fn announce_losses(
 }
 
 /// Sends `peer` its batches, and does so again after each loss of it, while losses are announced.
-async fn supply(
+async fn keep_sending(
     mesh: Mesh<Shared>,
     peer: u64,
     mut on_loss: watch::Receiver<()>,

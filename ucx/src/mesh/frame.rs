@@ -17,10 +17,10 @@ pub const FRAME_LEN: usize = 18;
 /// bits, of which unknown ones are ignored. Bit 0 offers to take [`Frame::Numbered`].
 const ABILITIES: [u8; 8] = 1u64.to_le_bytes();
 
-/// One thing said on a connection.
+/// One unit of the protocol on a connection.
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
 pub enum Frame {
-    /// The dialler's first word. Its own id came as the client id.
+    /// The dialler's first frame. Its own id came as the client id.
     Hello { to: u64, incarnation: u64 },
     /// The listener has chosen this connection for the pair.
     Welcome { incarnation: u64 },
@@ -35,7 +35,7 @@ pub enum Frame {
     Numbered { sequence: u64, number: u64 },
     /// `received` messages have arrived. More may be sent while their total cost is below `credit`.
     Ack { received: u64, credit: u64 },
-    /// The last word.
+    /// The last frame of a connection.
     Bye(Reason),
 }
 

@@ -1,4 +1,6 @@
-//! A node's books: each peer's unfinished sends, who waits for room, and the counters.
+//! The accounting for each peer: its unfinished sends, the send limit, and the counters.
+//!
+//! It lives in the mailbox, so that a call can check the limit without waiting for the driver.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Instant;
@@ -25,12 +27,13 @@ pub struct Ledger {
 pub struct Account {
     /// The figures that are counted as things happen. `stats` works out the others.
     pub counters: PeerStats,
-    /// What the peer's machine last said.
+    /// The state of the peer's link, as of the driver's last batch of inputs.
     pub gauges: Gauges,
     /// The size and the start of each unfinished send, by number.
     unfinished: BTreeMap<u64, (usize, Instant)>,
     unfinished_cost: u64,
-    /// The last of those, which are beyond the send limit, with the calls that wait for room.
+    /// The newest unfinished sends, which are beyond the send limit, with the `send_when_room`
+    /// calls that wait for them to be within it.
     beyond_limit: BTreeMap<u64, Reply<()>>,
     cost_beyond_limit: u64,
 }
@@ -90,10 +93,10 @@ impl Account {
     }
 
     /// Returns the call that still waited for room for this send, if there is one.
-    pub fn end_send(&mut self, number: u64, verdict: &Result<()>) -> Option<Reply<()>> {
+    pub fn end_send(&mut self, number: u64, result: &Result<()>) -> Option<Reply<()>> {
         let (bytes, _) = self.unfinished.remove(&number)?;
         self.unfinished_cost -= cost(bytes);
-        match verdict {
+        match result {
             Ok(()) => {
                 self.counters.messages_sent += 1;
                 self.counters.bytes_sent += bytes as u64;
@@ -121,7 +124,7 @@ impl Account {
         admitted
     }
 
-    /// Ends all sends, because the driver has. Returns the calls that waited for room.
+    /// Fails all sends, because the driver has ended. Returns the calls that waited for room.
     pub fn shut(&mut self, error: &Error) -> Vec<Reply<()>> {
         (self.counters.is_connected, self.gauges) = (false, Gauges::default());
         let numbers = Vec::from_iter(self.unfinished.keys().copied());

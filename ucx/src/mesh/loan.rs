@@ -1,14 +1,14 @@
 //! A user's buffers, lent to the node, and their way back.
 //!
 //! The driver handles buffers of any type as boxed trait objects. Dropping such a box does not free
-//! the buffer but returns it. Once every box and the [`Receipt`] are dropped, the owner gets all the
-//! buffers with the verdict. So they come back however an operation ends, and never while UCX holds
+//! the buffer but returns it. Once every box and the [`Completer`] are dropped, the owner gets all the
+//! buffers with the result. So they come back however an operation ends, and never while UCX holds
 //! one.
 
 use std::mem;
 use std::sync::{Arc, Mutex};
 
-use super::queue::{Queue, lock, shielded};
+use super::queue::{Queue, catch_panic, lock};
 use crate::{
     Buffer, BufferError, BufferMut, Context, Error, ErrorKind, MemoryType, Registration, Result,
 };
@@ -19,7 +19,7 @@ pub type Returned<T> = Arc<Queue<Result<T, BufferError<T>>>>;
 /// Buffers that make one message.
 pub struct Loan<Part> {
     pub parts: Vec<Part>,
-    pub receipt: Receipt,
+    pub completer: Completer,
 }
 
 /// The bytes of a message to send.
@@ -27,24 +27,24 @@ pub type Source = Loan<Box<dyn Buffer>>;
 /// The space for a message to receive.
 pub type Sink = Loan<Box<dyn BufferMut>>;
 
-/// The duty to say how a loan's operation ended.
-pub struct Receipt(Arc<dyn Settle>);
+/// Records how a loan's operation ended. Dropping it unused records the `abandoned` error.
+pub struct Completer(Arc<dyn Complete>);
 
-trait Settle: Send + Sync {
-    fn settle(&self, verdict: Result<()>);
+trait Complete: Send + Sync {
+    fn complete(&self, result: Result<()>);
 }
 
 struct Owner<B, T> {
     state: Mutex<Collected<B>>,
     pack: fn(Vec<B>) -> T,
     returned: Returned<T>,
-    /// The error for a receipt that is dropped with no verdict.
+    /// The error if no result was recorded.
     abandoned: fn() -> Error,
 }
 
 struct Collected<B> {
     buffers: Vec<Option<B>>,
-    verdict: Option<Result<()>>,
+    result: Option<Result<()>>,
 }
 
 /// One lent buffer.
@@ -64,19 +64,20 @@ pub fn lend<B: Buffer, T: Send + 'static, Part>(
 ) -> (Loan<Part>, Returned<T>) {
     let returned = Returned::default();
     let places = buffers.iter().map(|_| None).collect();
-    let state = Mutex::new(Collected { buffers: places, verdict: None });
+    let state = Mutex::new(Collected { buffers: places, result: None });
     let owner = Arc::new(Owner { state, pack, returned: returned.clone(), abandoned });
     let lent = |(index, buffer)| erase(Lent { buffer: Some(buffer), index, owner: owner.clone() });
     let parts = buffers.into_iter().enumerate().map(lent).collect();
-    (Loan { parts, receipt: Receipt(owner) }, returned)
+    (Loan { parts, completer: Completer(owner) }, returned)
 }
 
 pub fn only<B>(mut buffers: Vec<B>) -> B {
     buffers.pop().expect("one buffer was lent")
 }
 
-/// Makes the checks that UCX would fail a connection's message for, and gives the memory type. It
-/// also runs each `prepare`, which may block and so is not for the driver.
+/// Checks `buffers` on the caller's thread, and gives their memory type. A failure in the driver
+/// would end the whole connection. It also runs each `prepare`, which may block, so [`Lent`] does
+/// not forward that.
 pub fn prepare(buffers: &[impl Buffer], context: &Context) -> Result<MemoryType> {
     let memory_type = buffers.first().map_or(MemoryType::Host, Buffer::memory_type);
     if buffers.iter().any(|buffer| buffer.memory_type() != memory_type) {
@@ -88,15 +89,15 @@ pub fn prepare(buffers: &[impl Buffer], context: &Context) -> Result<MemoryType>
     Ok(memory_type)
 }
 
-impl Receipt {
-    pub fn settle(self, verdict: Result<()>) {
-        self.0.settle(verdict);
+impl Completer {
+    pub fn complete(self, result: Result<()>) {
+        self.0.complete(result);
     }
 }
 
-impl<B: Send, T: Send> Settle for Owner<B, T> {
-    fn settle(&self, verdict: Result<()>) {
-        lock(&self.state).verdict = Some(verdict);
+impl<B: Send, T: Send> Complete for Owner<B, T> {
+    fn complete(&self, result: Result<()>) {
+        lock(&self.state).result = Some(result);
     }
 }
 
@@ -104,13 +105,13 @@ impl<B, T> Drop for Owner<B, T> {
     fn drop(&mut self) {
         let mut state = lock(&self.state);
         let buffers = (self.pack)(mem::take(&mut state.buffers).into_iter().flatten().collect());
-        let result = match state.verdict.take().unwrap_or_else(|| Err((self.abandoned)())) {
+        let result = match state.result.take().unwrap_or_else(|| Err((self.abandoned)())) {
             Ok(()) => Ok(buffers),
             Err(error) => Err(BufferError::new(error, buffers)),
         };
         let returned = mem::take(&mut self.returned);
         // If nobody waits for the buffers, this drops them.
-        shielded(move || returned.push(result));
+        catch_panic(move || returned.push(result));
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 
 use super::ledger::Ledger;
-use super::loan::Receipt;
+use super::loan::Completer;
 use super::message::{Unread, cost};
 use super::queue::{Queue, Reply, closed, lock};
 use super::send::Outgoing;
@@ -20,7 +20,7 @@ const MOST_EVENTS: usize = 1024;
 
 /// A user's call, for the driver. The number is the peer's id.
 pub enum Command<M: Threading> {
-    Locate(u64, Vec<SocketAddr>),
+    SetAddresses(u64, Vec<SocketAddr>),
     Send(u64, Outgoing),
     Endpoint(u64, Reply<Endpoint<M>>),
     Disconnect(u64),
@@ -75,7 +75,7 @@ impl<M: Threading> Mailbox<M> {
         }
     }
 
-    /// After a close the command is dropped, which answers it.
+    /// After a close the command is dropped, which fails its [`Reply`] as closed.
     pub fn post(&self, command: Command<M>) {
         let mut state = lock(&self.state);
         if matches!(state.life, Life::Open) {
@@ -85,7 +85,7 @@ impl<M: Threading> Mailbox<M> {
     }
 
     /// Numbers a send, and passes it on unless it has failed its checks or the limit. With `room`,
-    /// the limit only holds back that answer.
+    /// the limit never fails it: `room` is answered once the send is within the limit.
     pub fn post_message(
         &self,
         peer: u64,
@@ -98,15 +98,15 @@ impl<M: Threading> Mailbox<M> {
         // A send that is refused uses up a number too, which shows the reader the gap.
         message.number = state.ledger.next_number(peer);
         let account = state.ledger.account(peer);
-        let verdict = checked.and_then(|()| match room {
+        let result = checked.and_then(|()| match room {
             _ if !is_open => Err(closed()),
             None => account.check_room(peer, message.bytes, self.send_limit),
             Some(_) => Ok(()),
         });
-        if let Err(refusal) = verdict {
+        if let Err(refusal) = result {
             account.note_failed_send(&refusal);
             drop(state);
-            return message.source.receipt.settle(Err(refusal));
+            return message.source.completer.complete(Err(refusal));
         }
         account.begin_send(message.number, message.bytes, room);
         let admitted = account.admit(self.send_limit);
@@ -136,17 +136,17 @@ impl<M: Threading> Mailbox<M> {
     pub fn read(
         &self,
         is_wanted: fn(&Unread) -> bool,
-        place: &mut u64,
+        waiter_id: &mut u64,
         waker: Option<&Waker>,
     ) -> Option<Result<Unread>> {
         let is_wanted = |unread: &Result<Unread>| unread.as_ref().is_ok_and(is_wanted);
-        let taken = self.messages.take_first(is_wanted, place, waker)?;
+        let taken = self.messages.take_first(is_wanted, waiter_id, waker)?;
         // An offer takes no room: its data has not arrived.
         if let Ok(unread @ Unread { offer: None, .. }) = &taken {
             let mut state = lock(&self.state);
             let read = state.read.entry(unread.message.sender).or_default();
             *read += cost(unread.bytes());
-            // Less than a quarter of the window is no news to the sender, so it can wait.
+            // Credit is granted a quarter of the window at a time, so less need not wake the driver.
             if *read >= self.window / 4 {
                 wake_driver(state);
             }
@@ -165,7 +165,7 @@ impl<M: Threading> Mailbox<M> {
         wake_driver(lock(&self.state));
     }
 
-    /// A node's way to itself is among these once it has been used.
+    /// This includes the node's own id once it has sent to itself.
     pub fn connected_peers(&self) -> Vec<u64> {
         let ledger = &mut lock(&self.state).ledger;
         let connected = ledger.accounts().filter(|(_, account)| account.counters.is_connected);
@@ -208,13 +208,13 @@ impl<M: Threading> Mailbox<M> {
     }
 
     /// Ends a send that `post_message` let in.
-    pub fn finish(&self, peer: u64, number: u64, receipt: Receipt, verdict: Result<()>) {
+    pub fn finish(&self, peer: u64, number: u64, completer: Completer, result: Result<()>) {
         let mut state = lock(&self.state);
         let account = state.ledger.account(peer);
-        let own_room = account.end_send(number, &verdict);
+        let own_room = account.end_send(number, &result);
         let admitted = account.admit(self.send_limit);
         drop(state);
-        receipt.settle(verdict);
+        completer.complete(result);
         own_room.into_iter().chain(admitted).for_each(|room| room.give(Ok(())));
     }
 

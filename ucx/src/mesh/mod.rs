@@ -25,9 +25,16 @@
 //! On a [`Local`] one it is while the thread waits for anything on that worker, and peers give up
 //! on a node that stays away for their [silence timeout](MeshBuilder::silence_timeout).
 
-// To read the source, start with `send` and `receive`, which are the handles' calls. They reach the
-// `driver`, a task on the worker, through the `mailbox`. The driver does what each peer's `machine`
-// decides, and speaks in the frames of `frame`.
+// A node has two halves. The user's handles only queue commands and wait for results. The `driver`,
+// a task on the worker, makes all calls to UCX. Read `send.rs` first, and then `driver/mod.rs`.
+//
+// - The handles: this file, `builder`, `send`, `receive`, and their future in `request`.
+// - What they return: `message`, `event`, `stats`, and `report` for the `metrics` crate.
+// - Between the halves: `mailbox`, with its `queue`s and its `ledger` of sends. A user's buffers
+//   cross as a `loan`, and a large message whose data is still with its sender as an `offer`.
+// - The protocol: each peer's `machine` makes the decisions, and `frame` has the bytes.
+// - `copy` has the few copies that UCX does not make.
+
 mod builder;
 mod copy;
 mod driver;
@@ -126,7 +133,7 @@ impl<M: Threading> Mesh<M> {
             invalid(format!("the address of node {peer} cannot be resolved: give HOST:PORT"))
         })?;
         if peer != self.id() {
-            self.0.mailbox.post(Command::Locate(peer, addresses));
+            self.0.mailbox.post(Command::SetAddresses(peer, addresses));
         }
         Ok(())
     }
@@ -134,7 +141,7 @@ impl<M: Threading> Mesh<M> {
     /// [Disconnects](Self::disconnect) from `peer` and forgets its address. It may still dial us.
     pub fn remove_peer(&self, peer: u64) {
         self.disconnect(peer);
-        self.0.mailbox.post(Command::Locate(peer, Vec::new()));
+        self.0.mailbox.post(Command::SetAddresses(peer, Vec::new()));
     }
 
     /// Ends the connection to `peer`. Unfinished sends and RMA in both directions fail, and the

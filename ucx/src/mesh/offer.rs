@@ -23,7 +23,7 @@ enum State {
     Claimed(Sink),
     /// The driver has the data, or has failed to get it.
     Fetched(Result<Vec<u8>>),
-    /// The reader has its answer coming, or wants none.
+    /// The reader's buffers were taken to be filled, or the reader has declined.
     Over,
 }
 
@@ -79,7 +79,7 @@ impl Promise {
     }
 
     /// Hands over what the driver has fetched. Only the first call counts.
-    pub fn keep(&self, data: Result<Vec<u8>>) {
+    pub fn fulfil(&self, data: Result<Vec<u8>>) {
         let mut state = lock(&self.0.0);
         match mem::replace(&mut *state, State::Over) {
             State::Open => *state = State::Fetched(data),
@@ -94,10 +94,10 @@ impl Promise {
 
 impl Drop for Promise {
     fn drop(&mut self) {
-        self.keep(Err(never_arrived()));
+        self.fulfil(Err(never_arrived()));
     }
 }
 
-fn fill(Sink { mut parts, receipt }: Sink, data: Result<Vec<u8>>) {
-    receipt.settle(data.and_then(|data| scatter(&data, &mut parts)));
+fn fill(Sink { mut parts, completer }: Sink, data: Result<Vec<u8>>) {
+    completer.complete(data.and_then(|data| scatter(&data, &mut parts)));
 }

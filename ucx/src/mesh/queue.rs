@@ -13,7 +13,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Runs a user's waker or destructor, whose panic must not end the node.
-pub fn shielded(user_code: impl FnOnce()) {
+pub fn catch_panic(user_code: impl FnOnce()) {
     _ = catch_unwind(AssertUnwindSafe(user_code));
 }
 
@@ -29,13 +29,13 @@ struct State<T> {
     /// What to give once the items have run out, if no more will come.
     end: Option<fn() -> T>,
     waiters: Vec<(u64, Waker)>,
-    last_place: u64,
+    last_waiter_id: u64,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
         let items = VecDeque::new();
-        Queue(Mutex::new(State { items, end: None, waiters: Vec::new(), last_place: 0 }))
+        Queue(Mutex::new(State { items, end: None, waiters: Vec::new(), last_waiter_id: 0 }))
     }
 }
 
@@ -50,19 +50,20 @@ impl<T> Queue<T> {
         change(&mut state.items);
         let waiters = mem::take(&mut state.waiters);
         drop(state);
-        waiters.into_iter().for_each(|(_, waker)| shielded(|| waker.wake()));
+        waiters.into_iter().for_each(|(_, waker)| catch_panic(|| waker.wake()));
     }
 
-    /// Takes the next item. If there is none, `waker` waits at `place`, which starts as 0.
-    pub fn take(&self, place: &mut u64, waker: Option<&Waker>) -> Option<T> {
-        self.take_first(|_| true, place, waker)
+    /// Takes the next item. If there is none, `waker` is stored under `waiter_id`. That starts as 0,
+    /// and is assigned here.
+    pub fn take(&self, waiter_id: &mut u64, waker: Option<&Waker>) -> Option<T> {
+        self.take_first(|_| true, waiter_id, waker)
     }
 
     /// As `take`, passing over the items that are not wanted.
     pub fn take_first(
         &self,
         is_wanted: impl Fn(&T) -> bool,
-        place: &mut u64,
+        waiter_id: &mut u64,
         waker: Option<&Waker>,
     ) -> Option<T> {
         let waker = waker.cloned();
@@ -72,12 +73,12 @@ impl<T> Queue<T> {
             None => state.end.map(|end| end()),
         };
         let Some(waker) = waker.filter(|_| item.is_none()) else { return item };
-        if *place == 0 {
-            state.last_place += 1;
-            *place = state.last_place;
+        if *waiter_id == 0 {
+            state.last_waiter_id += 1;
+            *waiter_id = state.last_waiter_id;
         }
-        let _earlier = state.remove(*place);
-        state.waiters.push((*place, waker));
+        let _earlier = state.remove(*waiter_id);
+        state.waiters.push((*waiter_id, waker));
         drop(state);
         None
     }
@@ -92,14 +93,14 @@ impl<T> Queue<T> {
         lock(&self.0).items.iter().for_each(look);
     }
 
-    pub fn leave(&self, place: u64) {
-        let _waker = lock(&self.0).remove(place);
+    pub fn leave(&self, waiter_id: u64) {
+        let _waker = lock(&self.0).remove(waiter_id);
     }
 }
 
 impl<T> State<T> {
-    fn remove(&mut self, place: u64) -> Option<Waker> {
-        let index = self.waiters.iter().position(|waiter| waiter.0 == place)?;
+    fn remove(&mut self, waiter_id: u64) -> Option<Waker> {
+        let index = self.waiters.iter().position(|waiter| waiter.0 == waiter_id)?;
         Some(self.waiters.swap_remove(index).1)
     }
 }
@@ -112,7 +113,7 @@ impl<T> Queue<Result<T>> {
     }
 }
 
-/// The duty to answer one call. Dropping it answers that the node is closed.
+/// The sending end for one call's answer. Dropping it answers that the node is closed.
 pub struct Reply<T>(Arc<Queue<Result<T>>>);
 
 impl<T> Reply<T> {

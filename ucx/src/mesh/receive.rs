@@ -116,10 +116,7 @@ impl<M: Threading> Incoming<M> {
         let (sink, returned) = lend(buffers, pack, |lent| Box::new(lent) as _, never_arrived);
         match checked {
             Ok(()) => self.fill(sink),
-            Err(error) => {
-                let Sink { parts: _parts, receipt } = sink;
-                receipt.settle(Err(error));
-            }
+            Err(error) => sink.completer.complete(Err(error)),
         }
         Request::new(&self.mesh, returned)
     }
@@ -147,12 +144,12 @@ impl<M: Threading> Incoming<M> {
             return self.mesh.0.mailbox.wake_driver();
         }
         let data = &mut self.unread.message.data;
-        let verdict = scatter(data, &mut sink.parts);
-        if verdict.is_ok() {
+        let result = scatter(data, &mut sink.parts);
+        if result.is_ok() {
             self.is_received = true;
             drop(mem::take(data));
         }
-        sink.receipt.settle(verdict);
+        sink.completer.complete(result);
     }
 }
 

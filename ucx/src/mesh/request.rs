@@ -20,7 +20,7 @@ use crate::{Local, Result, Threading, TimedOut};
 #[must_use = "this reports its result, and hands a buffer back, only if you wait for it"]
 pub struct Request<T, M: Threading = Local> {
     source: Source<T, M>,
-    place: u64,
+    waiter_id: u64,
     has_given_result: bool,
     /// A request that never ends. Polling it keeps the worker going, as polling any request does.
     driving: Option<crate::Request<Sleep, M>>,
@@ -49,15 +49,15 @@ impl<T, M: Threading> Request<T, M> {
     }
 
     fn with_source(mesh: &Mesh<M>, source: Source<T, M>) -> Self {
-        Request { source, place: 0, has_given_result: false, driving: None, mesh: mesh.clone() }
+        Request { source, waiter_id: 0, has_given_result: false, driving: None, mesh: mesh.clone() }
     }
 
     pub(super) fn take(&mut self, waker: Option<&Waker>) -> Option<T> {
         assert!(!self.has_given_result, "this request has already given its result");
         let result = match &self.source {
-            Source::Answer(queue) => queue.take(&mut self.place, waker)?,
+            Source::Answer(queue) => queue.take(&mut self.waiter_id, waker)?,
             Source::Messages { is_wanted, open } => {
-                open(&self.mesh, self.mesh.0.mailbox.read(*is_wanted, &mut self.place, waker)?)
+                open(&self.mesh, self.mesh.0.mailbox.read(*is_wanted, &mut self.waiter_id, waker)?)
             }
         };
         self.has_given_result = true;
@@ -144,9 +144,9 @@ impl<T, M: Threading> futures_core::FusedFuture for Request<T, M> {
 impl<T, M: Threading> Drop for Request<T, M> {
     fn drop(&mut self) {
         match &self.source {
-            _ if self.place == 0 => {}
-            Source::Answer(queue) => queue.leave(self.place),
-            Source::Messages { .. } => self.mesh.0.mailbox.messages.leave(self.place),
+            _ if self.waiter_id == 0 => {}
+            Source::Answer(queue) => queue.leave(self.waiter_id),
+            Source::Messages { .. } => self.mesh.0.mailbox.messages.leave(self.waiter_id),
         }
     }
 }

@@ -1,12 +1,12 @@
 //! A message's way from its link to the node's queue.
 //!
-//! A small message comes whole. Of a large one only the label comes at first, and it waits in its
-//! link's *line* until its data is fetched. Only then does the peer's machine hear of it, so order,
-//! credit and acknowledgement are the same for both.
+//! A small message comes whole. Of a large one only the metadata comes at first, and it waits in its
+//! link's fetch queue until its data is here. Only then is it an input for the peer's machine, so
+//! order, credit and acknowledgement are the same for both.
 //!
 //! While the node's user reads with `Mesh::incoming`, a fetch is put off for the hold time. The
-//! message that is next in order is then *offered*: its label goes into the queue, and the reader's
-//! answer decides where the data goes.
+//! message that is next in order is then *offered*: its metadata goes into the node's queue, and the
+//! reader's answer decides where the data goes.
 
 use std::collections::VecDeque;
 use std::task::{self, Poll};
@@ -22,7 +22,7 @@ use crate::mesh::offer::Promise;
 use crate::{Result, Threading};
 
 /// All that is known of a message before its data.
-pub struct Label {
+pub struct Metadata {
     pub sequence: u64,
     /// Its place among all sends to this node. The first release does not say.
     pub number: Option<u64>,
@@ -31,22 +31,22 @@ pub struct Label {
 }
 
 /// A whole message, as a peer's machine passes it on.
-pub struct Parcel {
-    label: Label,
+pub struct WholeMessage {
+    metadata: Metadata,
     data: Fetched,
     /// If a reader has taken the message's offer.
     promise: Option<Promise>,
 }
 
 /// The large messages of one link, in order.
-pub struct Line<M: Threading> {
+pub struct FetchQueue<M: Threading> {
     peer: u64,
     incarnation: u64,
     messages: VecDeque<Announced<M>>,
 }
 
 struct Announced<M: Threading> {
-    label: Label,
+    metadata: Metadata,
     held_until: Instant,
     /// Until the fetch starts.
     origin: Option<Origin<M>>,
@@ -55,57 +55,67 @@ struct Announced<M: Threading> {
     promise: Option<Promise>,
 }
 
-impl Label {
+impl Metadata {
     fn bytes(&self) -> usize {
         self.header.len().saturating_add(self.len)
     }
 
     /// The input for a message that came with its data.
-    pub fn with_data(self, link: Link, data: Vec<u8>) -> Input<Parcel> {
-        Parcel { label: self, data: Fetched::Staged(data), promise: None }.into_input(link)
+    pub fn with_data(self, link: Link, data: Vec<u8>) -> Input<WholeMessage> {
+        WholeMessage { metadata: self, data: Fetched::Staged(data), promise: None }.into_input(link)
     }
 }
 
-impl Parcel {
-    fn into_input(self, link: Link) -> Input<Parcel> {
-        let (sequence, cost) = (self.label.sequence, cost(self.label.bytes()));
+impl WholeMessage {
+    fn into_input(self, link: Link) -> Input<WholeMessage> {
+        let (sequence, cost) = (self.metadata.sequence, cost(self.metadata.bytes()));
         Input::Data { link, sequence, cost, message: self }
     }
 }
 
 impl<M: Threading> Driver<M> {
-    /// Puts a large message in its link's line.
-    pub(super) fn announce(&mut self, peer: u64, link: Link, label: Label, origin: Origin<M>) {
+    /// Puts a large message in its link's fetch queue.
+    pub(super) fn announce(
+        &mut self,
+        peer: u64,
+        link: Link,
+        metadata: Metadata,
+        origin: Origin<M>,
+    ) {
         let Some((_, incarnation)) = self.next_due(peer, link) else {
             // As for a small message, the machine ends a link that it has not chosen.
             return self.feed(peer, Input::Failed(link, Cause::Garbled), None);
         };
-        // Our own sends must not time out while we hold them, nor those of peers with our settings.
+        // A held send must not time out. Only our own timeout is known, so assume that peers share it.
         let hold_time = self.settings.hold_time.min(self.settings.send_timeout / 2).min(CENTURY);
         let held_until = Instant::now() + hold_time;
         let message =
-            Announced { label, held_until, origin: Some(origin), fetch: None, promise: None };
-        let line =
-            self.lines.entry(link).or_insert(Line { peer, incarnation, messages: VecDeque::new() });
-        line.messages.push_back(message);
+            Announced { metadata, held_until, origin: Some(origin), fetch: None, promise: None };
+        let fetches = self.fetch_queues.entry(link).or_insert(FetchQueue {
+            peer,
+            incarnation,
+            messages: VecDeque::new(),
+        });
+        fetches.messages.push_back(message);
     }
 
     /// Gives up the large messages of a link that has ended.
-    pub(super) fn drop_line(&mut self, link: Link) {
-        if let Some(mut line) = self.lines.remove(&link) {
-            line.messages
+    pub(super) fn drop_fetches(&mut self, link: Link) {
+        if let Some(mut fetches) = self.fetch_queues.remove(&link) {
+            fetches
+                .messages
                 .iter_mut()
-                .for_each(|message| self.withdraw(line.peer, line.incarnation, message));
+                .for_each(|message| self.withdraw(fetches.peer, fetches.incarnation, message));
         }
     }
 
     /// Starts the fetches that are due, passes on those that have ended, and makes offers.
-    pub(super) fn advance_lines(&mut self, cx: &mut task::Context<'_>) {
-        for link in Vec::from_iter(self.lines.keys().copied()) {
+    pub(super) fn advance_fetches(&mut self, cx: &mut task::Context<'_>) {
+        for link in Vec::from_iter(self.fetch_queues.keys().copied()) {
             self.start_fetches(link);
             while let Some((peer, result)) = self.take_fetched(link, cx) {
                 match result {
-                    Ok(parcel) => self.feed(peer, parcel.into_input(link), None),
+                    Ok(whole) => self.feed(peer, whole.into_input(link), None),
                     Err(error) => {
                         self.feed(peer, Input::Failed(link, Cause::Transport), Some(error));
                     }
@@ -116,22 +126,22 @@ impl<M: Threading> Driver<M> {
     }
 
     fn start_fetches(&mut self, link: Link) {
-        let Some(mut line) = self.lines.remove(&link) else { return };
+        let Some(mut fetches) = self.fetch_queues.remove(&link) else { return };
         let (now, is_holding) = (Instant::now(), self.mailbox.is_holding());
-        for message in line.messages.iter_mut().filter(|message| message.origin.is_some()) {
+        for message in fetches.messages.iter_mut().filter(|message| message.origin.is_some()) {
             let sink = message.promise.as_ref().and_then(Promise::take_claim);
             let is_declined = message.promise.as_ref().is_some_and(Promise::is_declined);
             if sink.is_none() && !is_declined && is_holding && now < message.held_until {
                 if !self.timers.is_set(Timer::Hold(link)) {
                     self.timers.set(Timer::Hold(link), message.held_until - now);
                 }
-                // Those behind it came later, and so may wait longer.
+                // The messages behind it arrived later, so their hold times have not ended either.
                 break;
             }
-            self.withdraw(line.peer, line.incarnation, message);
+            self.withdraw(fetches.peer, fetches.incarnation, message);
             message.fetch = message.origin.take().map(|origin| origin.fetch(sink));
         }
-        self.lines.insert(link, line);
+        self.fetch_queues.insert(link, fetches);
     }
 
     /// Takes a message's offer out of the queue, unless a reader has it already.
@@ -155,43 +165,45 @@ impl<M: Threading> Driver<M> {
         &mut self,
         link: Link,
         cx: &mut task::Context<'_>,
-    ) -> Option<(u64, Result<Parcel>)> {
-        let line = self.lines.get_mut(&link)?;
-        let Poll::Ready(data) = line.messages.front_mut()?.fetch.as_mut()?.poll(cx) else {
+    ) -> Option<(u64, Result<WholeMessage>)> {
+        let fetches = self.fetch_queues.get_mut(&link)?;
+        let Poll::Ready(data) = fetches.messages.front_mut()?.fetch.as_mut()?.poll(cx) else {
             return None;
         };
-        let (peer, Announced { label, promise, .. }) = (line.peer, line.messages.pop_front()?);
-        if line.messages.is_empty() {
-            self.lines.remove(&link);
+        let (peer, Announced { metadata, promise, .. }) =
+            (fetches.peer, fetches.messages.pop_front()?);
+        if fetches.messages.is_empty() {
+            self.fetch_queues.remove(&link);
             self.timers.cancel(Timer::Hold(link));
         }
-        Some((peer, data.map(|data| Parcel { label, data, promise })))
+        Some((peer, data.map(|data| WholeMessage { metadata, data, promise })))
     }
 
-    /// Offers the first message of a line, if all that were sent before it have been delivered.
+    /// Offers the first message of a fetch queue, if all that were sent before it have been delivered.
     fn offer_next(&mut self, link: Link) {
-        let Some(peer) = self.lines.get(&link).map(|line| line.peer) else { return };
+        let Some(peer) = self.fetch_queues.get(&link).map(|fetches| fetches.peer) else { return };
         let Some((sequence, incarnation)) = self.next_due(peer, link) else { return };
-        let first = self.lines.get_mut(&link).and_then(|line| line.messages.front_mut());
-        let Some(Announced { label, origin: Some(_), promise: place @ None, .. }) = first else {
+        let first =
+            self.fetch_queues.get_mut(&link).and_then(|fetches| fetches.messages.front_mut());
+        let Some(Announced { metadata, origin: Some(_), promise: place @ None, .. }) = first else {
             return;
         };
-        if label.sequence != sequence {
+        if metadata.sequence != sequence {
             return;
         }
         let (promise, offer) = Promise::new();
         *place = Some(promise);
         let continuity = self.continuity.entry(peer).or_default();
-        let follows_gap = continuity.is_gap_before(incarnation, label.number);
-        let (header, data) = (label.header.clone(), Vec::new());
+        let follows_gap = continuity.is_gap_before(incarnation, metadata.number);
+        let (header, data) = (metadata.header.clone(), Vec::new());
         let message = Message { sender: peer, incarnation, follows_gap, header, data };
         self.arrived.push(Unread {
             message,
-            len: label.len,
+            len: metadata.len,
             since: Instant::now(),
             offer: Some(offer),
         });
-        // `withdraw` looks for it in the queue alone.
+        // `withdraw` searches only the queue, so the offer must not stay in `arrived`.
         self.queue_arrived();
     }
 
@@ -200,11 +212,11 @@ impl<M: Threading> Driver<M> {
     }
 
     /// Hands the user a message that its machine has let through.
-    pub(super) fn deliver(&mut self, peer: u64, incarnation: u64, parcel: Parcel) {
-        let Parcel { label, data, promise } = parcel;
-        let bytes = label.bytes();
+    pub(super) fn deliver(&mut self, peer: u64, incarnation: u64, whole: WholeMessage) {
+        let WholeMessage { metadata, data, promise } = whole;
+        let bytes = metadata.bytes();
         let continuity = self.continuity.entry(peer).or_default();
-        let follows_gap = continuity.advance(incarnation, label.number);
+        let follows_gap = continuity.advance(incarnation, metadata.number);
         if follows_gap {
             tracing::debug!(node = self.id, peer, "messages may be missing before this one");
         }
@@ -215,17 +227,17 @@ impl<M: Threading> Driver<M> {
             counters.gaps += u64::from(follows_gap);
         });
         match (data, promise) {
-            (Fetched::InPlace(receipt), _) => receipt.settle(Ok(())),
-            (Fetched::Staged(data), Some(promise)) => promise.keep(Ok(data)),
+            (Fetched::InPlace(completer), _) => completer.complete(Ok(())),
+            (Fetched::Staged(data), Some(promise)) => promise.fulfil(Ok(data)),
             (Fetched::Staged(data), None) => {
-                let Label { header, len, .. } = label;
+                let Metadata { header, len, .. } = metadata;
                 let message = Message { sender: peer, incarnation, follows_gap, header, data };
                 let unread = Unread { message, len, since: Instant::now(), offer: None };
                 return self.arrived.push(unread);
             }
         }
         // Its reader has it already, so it takes no room in the window.
-        self.wires.tell_peer(peer, Input::Consumed(cost(bytes)));
+        self.links.push_peer_input(peer, Input::Consumed(cost(bytes)));
     }
 
     /// Moves the messages of this batch of inputs to the queue, which wakes its readers once.

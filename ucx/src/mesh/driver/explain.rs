@@ -15,7 +15,7 @@ pub fn lanes_must_match(context: &Context) -> bool {
     Version::loaded() < Version::new(1, 16, 0) && context.setting("CM_USE_ALL_DEVICES") != Some("n")
 }
 
-/// Words what went wrong between node `id` and `peer`.
+/// Makes the errors for what went wrong between node `id` and `peer`.
 pub struct Explain<'a> {
     pub id: u64,
     pub peer: u64,

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{self, Poll, ready};
 
 use crate::mesh::copy::{copy_between, gather};
-use crate::mesh::loan::{Receipt, Sink};
+use crate::mesh::loan::{Completer, Sink};
 use crate::op::{Fill, FillVectored};
 use crate::{AmMessage, Buffer, BufferMut, Request, Result, Threading};
 
@@ -20,14 +20,14 @@ pub enum Origin<M: Threading> {
 pub enum Fetched {
     /// Into the node's own memory.
     Staged(Vec<u8>),
-    /// Into the reader's buffers, which go back when this is settled.
-    InPlace(Receipt),
+    /// Into the reader's buffers, which go back when this is completed.
+    InPlace(Completer),
 }
 
 /// Data that is on its way.
 pub enum Fetch<M: Threading> {
     Staging(Request<Fill<Vec<u8>>, M>),
-    Placing(Request<FillVectored<Box<dyn BufferMut>>, M>, Option<Receipt>),
+    Placing(Request<FillVectored<Box<dyn BufferMut>>, M>, Option<Completer>),
     Copied(Option<Result<Fetched>>),
 }
 
@@ -36,15 +36,15 @@ impl<M: Threading> Origin<M> {
     pub fn fetch(self, sink: Option<Sink>) -> Fetch<M> {
         match (self, sink) {
             (Origin::Peer(message), None) => Fetch::Staging(message.recv_vec()),
-            (Origin::Peer(message), Some(Sink { parts, receipt })) => {
-                Fetch::Placing(message.recv_vectored(parts), Some(receipt))
+            (Origin::Peer(message), Some(Sink { parts, completer })) => {
+                Fetch::Placing(message.recv_vectored(parts), Some(completer))
             }
             (Origin::Own(sources), None) => {
                 Fetch::Copied(Some(gather(&sources).map(Fetched::Staged)))
             }
-            (Origin::Own(sources), Some(Sink { mut parts, receipt })) => {
+            (Origin::Own(sources), Some(Sink { mut parts, completer })) => {
                 let copied = copy_between(&sources, &mut parts);
-                Fetch::Copied(Some(copied.map(|()| Fetched::InPlace(receipt))))
+                Fetch::Copied(Some(copied.map(|()| Fetched::InPlace(completer))))
             }
         }
     }
@@ -56,9 +56,9 @@ impl<M: Threading> Fetch<M> {
         const ONCE: &str = "a fetch ends once";
         Poll::Ready(Ok(match self {
             Fetch::Staging(request) => Fetched::Staged(ready!(Pin::new(request).poll(cx))?),
-            Fetch::Placing(request, receipt) => {
+            Fetch::Placing(request, completer) => {
                 ready!(Pin::new(request).poll(cx))?;
-                Fetched::InPlace(receipt.take().expect(ONCE))
+                Fetched::InPlace(completer.take().expect(ONCE))
             }
             Fetch::Copied(result) => result.take().expect(ONCE)?,
         }))

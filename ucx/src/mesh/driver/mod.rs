@@ -1,15 +1,17 @@
-//! The task that runs a node. It feeds each peer's machine, and does what that says.
+//! The task that runs a node. It turns the user's commands, UCX's events and timers into inputs for
+//! each peer's machine, and carries out the actions that the machine returns.
 //!
-//! Read `poll` first. `wires` turns UCX's events into the machines' inputs, and `actions` carries out
-//! their answers. Messages leave through `sends`, and come in through `arrivals`.
+//! Read `poll`, at the end of this file, first, and then `actions.rs`. `link_table` owns the listener
+//! and the endpoints. Messages leave through `sends`, and come in through `arrivals` and `fetch`.
+//! `timers` has the deadlines, and `explain` the texts of errors.
 
 mod actions;
 mod arrivals;
 mod explain;
 mod fetch;
+mod link_table;
 mod sends;
 mod timers;
-mod wires;
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -21,12 +23,12 @@ use std::task::{self, Poll};
 
 use tracing::Span;
 
-use self::arrivals::{Line, Parcel};
+use self::arrivals::{FetchQueue, WholeMessage};
 pub use self::explain::lanes_must_match;
 use self::explain::{Explain, no_client_id};
+use self::link_table::{LinkEvent, LinkTable};
 use self::sends::Sends;
 use self::timers::{Timer, Timers};
-use self::wires::{News, Wires};
 use super::machine::{Cause, Continuity, Input, Link, Machine, SILENT_TICKS, Ticket};
 use super::mailbox::{Command, Mailbox};
 use super::message::{Unread, cost};
@@ -39,31 +41,31 @@ pub struct Driver<M: Threading> {
     incarnation: u64,
     settings: MeshBuilder,
     mailbox: Arc<Mailbox<M>>,
-    wires: Wires<M>,
+    links: LinkTable<M>,
     sends: Sends<M>,
     timers: Timers<M>,
     peers: HashMap<u64, Peer<M>>,
     /// Kept for every peer that ever connected, as it may come back with a gap.
     continuity: HashMap<u64, Continuity>,
-    lines: HashMap<Link, Line<M>>,
+    fetch_queues: HashMap<Link, FetchQueue<M>>,
     /// The peers whose machines have had input since they last acknowledged.
     touched: BTreeSet<u64>,
-    /// Held back until acknowledged, in case their reader's next act is to exit.
+    /// The messages of this batch of inputs. They are queued together, just before their `Ack`.
     arrived: Vec<Unread>,
     last_ticket: Ticket,
     /// Last, so that a close is answered only once the port and the inbox are free.
-    ending: Ending<M>,
+    shutdown: Shutdown<M>,
 }
 
-/// Answers all calls when the driver is dropped.
-struct Ending<M: Threading> {
+/// Ends every pending and later call when the driver is dropped.
+struct Shutdown<M: Threading> {
     mailbox: Arc<Mailbox<M>>,
     /// While closing, what the close will give.
     close: Option<Result<()>>,
 }
 
 struct Peer<M: Threading> {
-    machine: Machine<Parcel>,
+    machine: Machine<WholeMessage>,
     addresses: Vec<SocketAddr>,
     last_dial: Option<Link>,
     connection: Option<Link>,
@@ -88,29 +90,29 @@ impl<M: Threading> Driver<M> {
             incarnation,
             settings: settings.clone(),
             timers: Timers::new(listener.worker()),
-            wires: Wires::new(listener, settings)?,
+            links: LinkTable::new(listener, settings)?,
             sends: Sends::new(mailbox.clone()),
-            ending: Ending { mailbox: mailbox.clone(), close: None },
+            shutdown: Shutdown { mailbox: mailbox.clone(), close: None },
             mailbox,
             peers: HashMap::new(),
             continuity: HashMap::new(),
-            lines: HashMap::new(),
+            fetch_queues: HashMap::new(),
             touched: BTreeSet::new(),
             arrived: Vec::new(),
             last_ticket: 0,
         })
     }
 
-    /// A driver is `Send` just when its worker needs that, but generic code cannot show it. Asking
-    /// which kind this is spares every generic user a bound.
+    /// A driver is `Send` just when its worker needs that, but generic code cannot show it. Choosing
+    /// the kind at run time keeps a `Send` bound out of the public API.
     pub fn spawn(self) -> Task<M> {
         const SEALED: &str = "a worker is local or shared";
         let task: Box<dyn Any> = match (Box::new(self) as Box<dyn Any>).downcast::<Driver<Local>>()
         {
-            Ok(local) => Box::new(local.wires.worker().clone().spawn(local)),
+            Ok(local) => Box::new(local.links.worker().clone().spawn(local)),
             Err(other) => {
                 let shared = other.downcast::<Driver<Shared>>().expect(SEALED);
-                Box::new(shared.wires.worker().clone().spawn(shared))
+                Box::new(shared.links.worker().clone().spawn(shared))
             }
         };
         *task.downcast().expect(SEALED)
@@ -133,16 +135,16 @@ impl<M: Threading> Driver<M> {
         Explain { id: self.id, peer, settings: &self.settings, detail }
     }
 
-    fn obey(&mut self, command: Command<M>) {
+    fn run_command(&mut self, command: Command<M>) {
         self.last_ticket += 1;
         let ticket = self.last_ticket;
         match command {
-            Command::Locate(peer, addresses) => self.locate(peer, addresses),
+            Command::SetAddresses(peer, addresses) => self.set_addresses(peer, addresses),
             Command::Send(peer, message) => {
                 if let Err(error) = self.check_reachable(peer) {
                     self.touched.insert(peer);
-                    let receipt = message.source.receipt;
-                    return self.mailbox.finish(peer, message.number, receipt, Err(error));
+                    let completer = message.source.completer;
+                    return self.mailbox.finish(peer, message.number, completer, Err(error));
                 }
                 let (cost, has_header) = (cost(message.bytes), !message.header.is_empty());
                 self.sends.hold(ticket, message);
@@ -161,12 +163,12 @@ impl<M: Threading> Driver<M> {
                 self.feed(peer, Input::Wanted(true), None);
             }
             Command::Disconnect(peer) => self.disconnect(peer),
-            Command::Close => self.ending.close = Some(Ok(())),
+            Command::Close => self.shutdown.close = Some(Ok(())),
         }
     }
 
     /// What was learnt about the old address says nothing about a new one.
-    fn locate(&mut self, peer: u64, addresses: Vec<SocketAddr>) {
+    fn set_addresses(&mut self, peer: u64, addresses: Vec<SocketAddr>) {
         self.touched.insert(peer);
         let state = self.peer(peer);
         if mem::replace(&mut state.addresses, addresses) != state.addresses {
@@ -193,7 +195,7 @@ impl<M: Threading> Driver<M> {
     }
 
     fn endpoint(&self, peer: u64) -> Option<Endpoint<M>> {
-        self.wires.endpoint(self.peers.get(&peer)?.connection?).cloned()
+        self.links.endpoint(self.peers.get(&peer)?.connection?).cloned()
     }
 
     fn answer_waiters(&mut self, peer: u64, answer: Result<Endpoint<M>>) {
@@ -201,7 +203,7 @@ impl<M: Threading> Driver<M> {
             self.timers.cancel(Timer::Endpoint(peer, ticket));
             reply.give(answer.clone());
         }
-        // This input alone leads to no action, so it may come in the middle of carrying some out.
+        // This input never causes an action, so it is safe while other actions are being carried out.
         self.peer(peer).machine.step(Input::Wanted(false), &mut Vec::new());
     }
 
@@ -210,7 +212,7 @@ impl<M: Threading> Driver<M> {
         self.explain(peer, None).never_connected(last_failure)
     }
 
-    fn ring(&mut self, timer: Timer) {
+    fn handle_timer(&mut self, timer: Timer) {
         match timer {
             Timer::Overdue(peer, link) => self.feed(peer, Input::Overdue(link), None),
             Timer::Grace(peer, link) => self.feed(peer, Input::GraceOver(link), None),
@@ -226,7 +228,7 @@ impl<M: Threading> Driver<M> {
                 let is_wanted = !waiters.is_empty();
                 self.feed(peer, Input::Wanted(is_wanted), None);
             }
-            // `advance_lines` looks at the time itself.
+            // This timer only wakes the driver: `advance_fetches` reads the clock.
             Timer::Hold(_) => {}
             Timer::Tick => {
                 let peers = Vec::from_iter(self.peers.keys().copied());
@@ -235,26 +237,26 @@ impl<M: Threading> Driver<M> {
         }
     }
 
-    fn read_news(&mut self) {
-        while let Some(news) = self.wires.news.pop_front() {
-            match news {
-                News::Input(peer, input, error) => {
+    fn handle_link_events(&mut self) {
+        while let Some(event) = self.links.events.pop_front() {
+            match event {
+                LinkEvent::Input(peer, input, error) => {
                     if let Input::Request(link) = input {
                         self.timers.set(Timer::Overdue(peer, link), self.settings.connect_timeout);
                     }
                     self.feed(peer, input, error);
                 }
-                News::Announced(peer, link, label, origin) => {
-                    self.announce(peer, link, label, origin)
+                LinkEvent::Announced(peer, link, metadata, origin) => {
+                    self.announce(peer, link, metadata, origin)
                 }
-                News::Anonymous(address) => {
+                LinkEvent::Anonymous(address) => {
                     self.mailbox.report(Event::Rejected { address, error: no_client_id(address) });
                 }
             }
         }
     }
 
-    fn feed(&mut self, peer: u64, input: Input<Parcel>, detail: Option<Error>) {
+    fn feed(&mut self, peer: u64, input: Input<WholeMessage>, detail: Option<Error>) {
         self.touched.insert(peer);
         let mut actions = Vec::new();
         self.peer(peer).machine.step(input, &mut actions);
@@ -262,10 +264,10 @@ impl<M: Threading> Driver<M> {
 
         let Some(state) = self.peers.get_mut(&peer) else { return };
         if state.machine.should_dial() && peer == self.id {
-            let link = self.wires.loop_back(peer);
+            let link = self.links.loop_back(peer);
             self.feed(peer, Input::Looped(link), None);
         } else if state.machine.should_dial() && !state.addresses.is_empty() {
-            let link = self.wires.dial(peer, &state.addresses);
+            let link = self.links.dial(peer, &state.addresses);
             state.last_dial = Some(link);
             self.mailbox.note_dial();
             self.timers.set(Timer::Overdue(peer, link), self.settings.connect_timeout);
@@ -273,9 +275,9 @@ impl<M: Threading> Driver<M> {
         }
     }
 
-    /// Ends a batch of inputs.
-    fn acknowledge(&mut self) {
-        // A message can be read here by the time that its send ends there.
+    /// Ends a batch of inputs: acknowledges it, updates the statistics and forgets departed peers.
+    fn end_batch(&mut self) {
+        // Queue before acknowledging, so that a message can be read once its send has succeeded.
         self.queue_arrived();
         for peer in mem::take(&mut self.touched) {
             let mut actions = Vec::new();
@@ -307,47 +309,47 @@ impl<M: Threading> Future for Driver<M> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<()> {
         let this = self.get_mut();
-        // A call is judged by all that had happened to the connections before it was made.
+        // Commands are taken first but run last, so each sees every link event that preceded it.
         let (commands, read) = this.mailbox.collect(cx.waker());
-        this.wires.gather_traffic(cx.waker());
-        this.read_news();
+        this.links.poll_traffic(cx.waker());
+        this.handle_link_events();
         read.into_iter().for_each(|(peer, cost)| this.feed(peer, Input::Consumed(cost), None));
         for command in commands {
-            this.obey(command);
-            this.read_news();
+            this.run_command(command);
+            this.handle_link_events();
         }
-        this.wires.gather_requests(cx.waker());
-        this.read_news();
+        this.links.poll_requests(cx.waker());
+        this.handle_link_events();
         while let Some(timer) = this.timers.pop() {
-            this.ring(timer);
-            this.read_news();
+            this.handle_timer(timer);
+            this.handle_link_events();
         }
-        // What the node says to itself is news at once.
+        // A frame that the node sends to itself is a link event at once, so repeat until none is left.
         loop {
-            this.advance_lines(cx);
-            this.acknowledge();
-            if this.wires.news.is_empty() {
+            this.advance_fetches(cx);
+            this.end_batch();
+            if this.links.events.is_empty() {
                 break;
             }
-            this.read_news();
+            this.handle_link_events();
         }
 
-        let is_done = this.sends.have_ended(cx) && this.ending.close.is_some();
+        let is_done = this.sends.poll_ended(cx) && this.shutdown.close.is_some();
         if is_done {
-            this.wires.stop_listening();
+            this.links.stop_listening();
             Vec::from_iter(this.peers.keys().copied()).into_iter().for_each(|p| this.disconnect(p));
-            this.read_news();
-            this.acknowledge();
+            this.handle_link_events();
+            this.end_batch();
         }
         this.timers.watch(cx);
-        if this.wires.have_left(cx.waker()) && is_done { Poll::Ready(()) } else { Poll::Pending }
+        if this.links.poll_closing(cx.waker()) && is_done { Poll::Ready(()) } else { Poll::Pending }
     }
 }
 
 /// Nothing points into a driver.
 impl<M: Threading> Unpin for Driver<M> {}
 
-impl<M: Threading> Drop for Ending<M> {
+impl<M: Threading> Drop for Shutdown<M> {
     fn drop(&mut self) {
         let stopped = || Err(Error::new(ErrorKind::Closed, "this mesh node has stopped"));
         self.mailbox.shut(self.close.take().unwrap_or_else(stopped));

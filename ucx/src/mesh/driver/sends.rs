@@ -1,11 +1,12 @@
-//! The buffers of unfinished sends. One goes back when its machine has a verdict and UCX has let go.
+//! The buffers of unfinished sends. A send's buffers go back to the user once its machine has
+//! ended it and UCX has released them.
 
 use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task;
 
-use crate::mesh::loan::Receipt;
+use crate::mesh::loan::Completer;
 use crate::mesh::machine::Ticket;
 use crate::mesh::mailbox::Mailbox;
 use crate::mesh::send::Outgoing;
@@ -18,13 +19,13 @@ pub struct Sends<M: Threading> {
     mailbox: Arc<Mailbox<M>>,
     waiting: HashMap<Ticket, Outgoing>,
     posted: HashMap<Ticket, InFlight<M>>,
-    /// Sends that have their verdict, with their peers.
+    /// Sends that have ended but whose buffers UCX may still hold, with their peers.
     returning: Vec<(u64, InFlight<M>, Result<()>)>,
 }
 
 pub struct InFlight<M: Threading> {
     pub number: u64,
-    pub receipt: Receipt,
+    pub completer: Completer,
     /// While UCX has the buffers.
     pub request: Option<Posted<M>>,
 }
@@ -50,21 +51,21 @@ impl<M: Threading> Sends<M> {
         finished?.wait().err().map(Error::from)
     }
 
-    pub fn finish(&mut self, peer: u64, ticket: Ticket, verdict: Result<()>) {
+    pub fn finish(&mut self, peer: u64, ticket: Ticket, result: Result<()>) {
         if let Some(message) = self.waiting.remove(&ticket) {
-            self.mailbox.finish(peer, message.number, message.source.receipt, verdict);
+            self.mailbox.finish(peer, message.number, message.source.completer, result);
         } else if let Some(send) = self.posted.remove(&ticket) {
-            self.returning.push((peer, send, verdict));
+            self.returning.push((peer, send, result));
         }
     }
 
-    /// Gives back what UCX has let go of, and says whether no send is left.
-    pub fn have_ended(&mut self, cx: &mut task::Context<'_>) -> bool {
+    /// Returns the buffers that UCX has released, and says whether no send is left.
+    pub fn poll_ended(&mut self, cx: &mut task::Context<'_>) -> bool {
         let is_released = |(_, send, _): &mut (u64, InFlight<M>, Result<()>)| {
             send.request.as_mut().is_none_or(|request| Pin::new(request).poll(cx).is_ready())
         };
-        for (peer, send, verdict) in self.returning.extract_if(.., is_released) {
-            self.mailbox.finish(peer, send.number, send.receipt, verdict);
+        for (peer, send, result) in self.returning.extract_if(.., is_released) {
+            self.mailbox.finish(peer, send.number, send.completer, result);
         }
         self.waiting.is_empty() && self.posted.is_empty() && self.returning.is_empty()
     }

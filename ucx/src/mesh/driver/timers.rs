@@ -10,7 +10,7 @@ use crate::op::Sleep;
 use crate::{Request, Threading, Worker};
 
 /// A timer that is noticed this late shows that the worker was not being driven. Timers then wait
-/// as long again, so that the answers that came meanwhile are read before anyone is blamed.
+/// as long again, so that the answers that came meanwhile are read before a peer is timed out.
 const LATE: Duration = Duration::from_millis(100);
 
 pub const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -59,16 +59,17 @@ impl<M: Threading> Timers<M> {
         self.deadlines.contains_key(&timer)
     }
 
-    /// Returns whether the timer was set.
-    pub fn cancel(&mut self, timer: Timer) -> bool {
-        self.deadlines.remove(&timer).is_some_and(|at| self.in_order.remove(&(at, timer)))
+    pub fn cancel(&mut self, timer: Timer) {
+        if let Some(deadline) = self.deadlines.remove(&timer) {
+            self.in_order.remove(&(deadline, timer));
+        }
     }
 
     /// Gives the next timer that has run out.
     pub fn pop(&mut self) -> Option<Timer> {
         let now = Instant::now();
-        if let Some((rang, _)) = self.alarm.take_if(|alarm| alarm.0 <= now) {
-            self.is_catching_up = !self.is_catching_up && now - rang > LATE;
+        if let Some((due, _)) = self.alarm.take_if(|alarm| alarm.0 <= now) {
+            self.is_catching_up = !self.is_catching_up && now - due > LATE;
             if self.is_catching_up {
                 self.set_alarm(now + LATE);
             }

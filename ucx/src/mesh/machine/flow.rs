@@ -138,7 +138,7 @@ impl<R> Flow<R> {
 
     /// Pings a quiet peer, and returns the link once it has been silent for too long.
     ///
-    /// Ticks are counted rather than time, so that a pause of ours is not blamed on the peer.
+    /// Ticks are counted rather than time, so that a pause of this node does not time the peer out.
     pub fn tick(&mut self, out: &mut Vec<Action<R>>) -> Option<Link> {
         self.silent_ticks += 1;
         if (2..=SILENT_TICKS).contains(&self.silent_ticks) {

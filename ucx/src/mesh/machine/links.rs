@@ -198,7 +198,7 @@ impl Links {
             self.callers.retain(|other| other.0 != caller);
             out.push(Action::Leave(caller, Reason::AlreadyConnected));
         } else {
-            // Its `Hello` may be the last word of a node that has since restarted.
+            // Its `Hello` may have been sent by a node that has since restarted.
             self.advance(caller, Stage::Suspect);
             out.push(Action::Say(caller, Frame::Ping { nonce: 0 }));
         }

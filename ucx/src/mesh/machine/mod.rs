@@ -1,8 +1,11 @@
 //! Every decision that a node makes about one peer, with no I/O and no clock.
 //!
 //! The caller feeds [`Input`]s to a [`Machine`] and carries out the [`Action`]s that it answers
-//! with. `links` chooses the pair's one connection, and `flow` orders and paces the messages on it.
+//! with. Read those two enums and [`Machine::step`] first.
+//!
+//! `links` chooses the pair's one connection, and `flow` orders and paces the messages on it.
 //! `gaps` notices missing messages; the caller keeps its state for longer than a machine's.
+//! `explore` is the test that visits every state that two machines can reach.
 
 #[cfg(test)]
 mod explore;
@@ -41,7 +44,7 @@ pub enum Input<R> {
     Disconnect,
     /// The caller dials the peer, as [`Machine::should_dial`] told it to.
     Dialling(Link),
-    /// Instead of dialling itself, the node has made a link on which it hears all that it says.
+    /// Instead of dialling itself, the node has made a link that returns every frame sent on it.
     Looped(Link),
     /// The peer's listener has accepted our dial.
     Answered(Link),
