@@ -11,18 +11,19 @@ use ucx::{Context, ContextBuilder, Features, Version};
 use crate::error::Result;
 use crate::wire::packed;
 
-/// More threads than this gain little, as the memory is then the limit.
-const USUAL_COPY_THREADS: usize = 4;
-const MOST_COPY_THREADS: usize = 256;
+/// More threads than this gain little, as memory bandwidth is then the limit.
+const DEFAULT_COPY_THREADS: usize = 4;
+const MAX_COPY_THREADS: usize = 256;
 
-/// The first is our own. The others are NIXL's, with its values.
+/// Defaults for the stock context. The first is our own; NIXL sets the others, to the same values.
 static STOCK_SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let mut settings = known(&[
         // By default each progress copies one block by CMA, and also polls the sockets.
         ("SCOPY_TX_QUOTA", "32"),
         // Without this, UCX moves blocks within a host by TCP instead of CMA.
         ("RNDV_THRESH", "inf"),
-        // These two let writes land in any order, which is safe since a flush reads back.
+        // These two let writes land in any order, which is safe because our flush ends with a read
+        // of the written memory (`endpoint/read_back.rs` in `ucx`).
         ("IB_PCI_RELAXED_ORDERING", "try"),
         ("RC_FENCE", "none"),
         ("MAX_HCA_PER_GPU", "auto"),
@@ -39,7 +40,7 @@ static STOCK_SETTINGS_ON_EFA: LazyLock<Settings> =
 
 type Settings = Vec<(&'static str, &'static str)>;
 
-/// Those that this UCX has. Which these are depends on its version and its modules.
+/// Those of `settings` that the loaded UCX has, which depends on its version and its modules.
 fn known(settings: &[(&'static str, &'static str)]) -> Settings {
     settings.iter().copied().filter(|(name, _)| ucx::raw::has_setting(name)).collect()
 }
@@ -139,8 +140,8 @@ impl AgentConfig {
 
     pub(crate) fn copy_thread_count(&self) -> usize {
         let usual =
-            || thread::available_parallelism().map_or(1, usize::from).min(USUAL_COPY_THREADS);
-        self.copy_threads.unwrap_or_else(usual).clamp(1, MOST_COPY_THREADS)
+            || thread::available_parallelism().map_or(1, usize::from).min(DEFAULT_COPY_THREADS);
+        self.copy_threads.unwrap_or_else(usual).clamp(1, MAX_COPY_THREADS)
     }
 
     fn stock_features(&self) -> Result<Features> {
@@ -155,8 +156,9 @@ impl AgentConfig {
         Ok(Features::RMA)
     }
 
-    /// The context that NIXL sees, and that holds all memory. Its lanes must be the ones that NIXL
-    /// picks, which rules out shared memory for messages.
+    /// The context of the stock worker, which NIXL connects to and all memory is registered with.
+    /// Its lanes (a connection's transports) must be the ones that NIXL picks, which rules out
+    /// shared memory for messages.
     pub(crate) fn stock_context(&self) -> Result<Context> {
         let builder = self.context.clone().features(self.stock_features()?).stock_peers(true);
         let builder = with_defaults(builder, &STOCK_SETTINGS);
@@ -171,8 +173,9 @@ impl AgentConfig {
     /// The context for messages between our own agents.
     pub(crate) fn native_context(&self) -> Result<Context> {
         let mut builder = self.context.clone().features(Features::empty()).stock_peers(false);
-        // Its messages are all in host memory. With a GPU's transports UCX would pin its own buffers,
-        // and crash in a send if the driver refuses that. Before 1.21 it can make no worker without them.
+        // Its messages are all in host memory. With a GPU's transports UCX would pin its own
+        // buffers, and crash in a send if the driver refuses that. UCX before 1.21 cannot make a
+        // worker with those transports turned off.
         if Version::loaded().minor() >= 21 {
             builder = builder.set("ACC_DEVICES", "");
         }

@@ -1,7 +1,10 @@
-//! The few threads that do large host copies, so that no caller and no worker is blocked by one.
+//! The copier threads: a few threads that do large copies of host memory, so that no caller and no
+//! worker is blocked by one.
 //!
 //! Work is done a short step at a time, and the pieces of work take turns, so a small transfer never
 //! waits for the whole of a large one.
+//!
+//! These are not `ucx_device::Copier`, which runs the copy kernel on a GPU: see `gpus/`.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -22,7 +25,7 @@ pub(crate) trait Work: Send + Sync {
 }
 
 pub(crate) struct Copiers {
-    most_threads: usize,
+    max_threads: usize,
     state: Lock<State>,
     has_work: Condvar,
 }
@@ -38,6 +41,7 @@ struct State {
 }
 
 impl State {
+    /// The next work to take a step of. It also goes to the back of the queue, so all take turns.
     fn next_turn(&mut self) -> Option<Arc<dyn Work>> {
         let work = self.queue.pop_front()?;
         self.queue.push_back(work.clone());
@@ -51,16 +55,16 @@ impl State {
 
 impl Copiers {
     /// The threads last until the second value is dropped.
-    pub fn new(most_threads: usize) -> (Arc<Copiers>, StopCopiers) {
+    pub fn new(max_threads: usize) -> (Arc<Copiers>, StopCopiers) {
         let (state, has_work) = Default::default();
-        let copiers = Arc::new(Copiers { most_threads, state, has_work });
+        let copiers = Arc::new(Copiers { max_threads, state, has_work });
         (copiers.clone(), StopCopiers { copiers, pid: process::id() })
     }
 
     /// Queues `work` for all threads. If there can be none, it is dropped undone.
     pub fn share(self: &Arc<Self>, work: Arc<dyn Work>) {
         let mut state = self.state.lock();
-        while state.threads.len() < self.most_threads && !state.is_stopped {
+        while state.threads.len() < self.max_threads && !state.is_stopped {
             let (this, rank) = (self.clone(), state.threads.len());
             match thread::Builder::new().name("agent-copy".into()).spawn(move || this.serve(rank)) {
                 Ok(thread) => state.threads.push(thread),
@@ -84,8 +88,9 @@ impl Copiers {
         result.await.map_err(|_| no_thread())
     }
 
-    /// Has the caller copy too, until all steps of `awaited` are taken or `deadline` passes. It would
-    /// only sleep otherwise, and on a busy host it has a core where the threads may have none.
+    /// Lets a blocked caller take steps too, until all steps of `awaited` are taken or `deadline`
+    /// passes. It would otherwise only sleep, and on a busy host it is already running on a core,
+    /// while the copier threads may be waiting for one.
     pub fn help(&self, awaited: &Weak<dyn Work>, deadline: Deadline) {
         let mut state = self.state.lock();
         state.helpers += 1;
@@ -106,7 +111,7 @@ impl Copiers {
     fn serve(&self, rank: usize) {
         let must_wait = |state: &mut State| {
             !state.is_stopped
-                && (state.queue.is_empty() || rank + state.helpers >= self.most_threads)
+                && (state.queue.is_empty() || rank + state.helpers >= self.max_threads)
         };
         loop {
             let woken = self.has_work.wait_while(self.state.lock(), must_wait);
@@ -140,7 +145,9 @@ struct Once<F>(Lock<Option<F>>);
 impl<F: FnOnce() + Send> Work for Once<F> {
     fn step(&self) -> bool {
         let copy = self.0.lock().take();
-        copy.into_iter().for_each(|copy| copy());
+        if let Some(copy) = copy {
+            copy();
+        }
         false
     }
 }

@@ -42,7 +42,7 @@ pub enum ErrorKind {
     Config,
     /// This build, this UCX or the peer cannot do that.
     Unsupported,
-    /// Memory, descriptors or room in a queue ran out.
+    /// Memory, file descriptors or room in a queue ran out.
     Exhausted,
     /// Anything else. Later releases may give these errors a kind of their own.
     Other,

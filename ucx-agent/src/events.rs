@@ -9,7 +9,7 @@ use crate::identity::KeepAlive;
 use crate::inbox::{Inbox, Queue};
 use crate::sync::Lock;
 
-/// What an event counts for in its queue, which thus holds about 32,000.
+/// The size that each event is charged against its queue's limit, so that about 32,000 fit.
 const EVENT_BYTES: usize = 4096;
 
 /// Something that happened to an agent; see [`Agent::events`](crate::Agent::events).
@@ -98,6 +98,7 @@ impl Events {
         }
     }
 
+    /// Logs and announces an error that has no caller to go to.
     pub fn report(&self, error: Error) {
         tracing::warn!(agent = &*self.agent, %error);
         self.announce(Event::Error(error));

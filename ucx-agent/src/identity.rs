@@ -1,4 +1,4 @@
-//! Who an agent is, for its parts, which do not know the agent itself.
+//! An agent's name and addresses. Its parts and handles use these instead of the `Agent` itself.
 
 use std::sync::Arc;
 
@@ -15,10 +15,10 @@ pub(crate) struct Identity {
 }
 
 /// All that a handle may know of the agent that made it.
-pub(crate) trait Maker: Send + Sync {
+pub(crate) trait HasIdentity: Send + Sync {
     fn identity(&self) -> &Identity;
 }
 
-/// How the handles that users hold keep their agent running. No part or task may have one, or the
-/// agent would never end.
-pub(crate) type KeepAlive = Arc<dyn Maker>;
+/// A strong reference to the agent, held by each handle that a user has. No part or task may hold
+/// one: the agent owns those, so the cycle would keep it alive for ever.
+pub(crate) type KeepAlive = Arc<dyn HasIdentity>;

@@ -17,7 +17,7 @@ use crate::sync::{Ticket, Watched};
 
 /// What the unread items of a queue may take up.
 pub(crate) const QUEUE_BYTES: usize = 128 << 20;
-/// What an item counts for beside its own bytes.
+/// The overhead that each item is charged against [`QUEUE_BYTES`], on top of its own bytes.
 const ITEM_BYTES: usize = 128;
 
 pub(crate) struct Queue<T> {
@@ -75,7 +75,7 @@ impl<T> Queue<T> {
         });
     }
 
-    /// How many items wait, and what they count for against [`QUEUE_BYTES`].
+    /// How many items wait, and the bytes that they are charged against [`QUEUE_BYTES`].
     pub fn fill(&self) -> (usize, usize) {
         self.items.quietly(|items| (items.with_bytes.len(), items.bytes))
     }

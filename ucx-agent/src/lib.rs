@@ -35,6 +35,14 @@
 //! | `etcd` | Metadata exchange through etcd |
 //! | `metrics` | `AgentStats::report_metrics`, for the `metrics` crate |
 
+// Reading order: `agent/mod.rs` first. It builds the agent from its parts, and each public method
+// hands its work to one of them. Then `workers.rs` (the two UCX workers), `regions/` (this agent's
+// memory), `peers/` (other agents and theirs), and `transfer/`, whose `mod.rs` follows one transfer
+// from its post to its end. `exchange/` carries metadata, and `wire/` has the byte formats.
+// `docs/architecture.md` has the layers.
+//
+// "Our agents" are those built on this crate, as opposed to NIXL's own.
+
 mod agent;
 mod config;
 mod copiers;

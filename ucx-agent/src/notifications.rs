@@ -17,9 +17,9 @@ use crate::wire::{decode_notification, encode_notification};
 use crate::workers::Workers;
 
 const MESSAGE_ID: u16 = 0;
-/// What may wait to be sent to one peer.
+/// The most bytes of notifications that may wait to be sent to one peer.
 const BACKLOG_BYTES: usize = 64 << 20;
-/// What a waiting send counts for beside its own bytes.
+/// The overhead that each waiting send is charged against [`BACKLOG_BYTES`].
 const SEND_BYTES: usize = 1024;
 
 /// A message from another agent, sent by itself or after a transfer.
@@ -67,7 +67,7 @@ impl Notifications {
             let this = this.clone();
             workers.on_messages(worker, MESSAGE_ID, move |payload| {
                 this.queue.came_by_stock.store(is_stock, Ordering::Relaxed);
-                this.take_in(payload)
+                this.enqueue(payload)
             })?;
         }
         Ok(this)
@@ -82,7 +82,7 @@ impl Notifications {
         }
         let (endpoint, payload) = (peer.for_messages(), encode_notification(&self.sender, message));
         let weight = SEND_BYTES + payload.len();
-        // NIXL loses a rendezvous message.
+        // Always eager, since NIXL loses a message that is sent by rendezvous.
         let mut send =
             endpoint.am_send(AmEnvelope::new(MESSAGE_ID).protocol(Protocol::Eager), payload);
         if send.is_finished() {
@@ -113,7 +113,7 @@ impl Notifications {
         }
     }
 
-    fn take_in(&self, payload: &[u8]) -> Result<()> {
+    fn enqueue(&self, payload: &[u8]) -> Result<()> {
         let (sender, message) = decode_notification(payload)?;
         let notification = Notification { sender: sender.to_owned(), message: message.to_vec() };
         // Counted first, so that whoever reads the notification finds it counted.

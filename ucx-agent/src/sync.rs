@@ -14,8 +14,8 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// A mutex without poisoning.
 ///
-/// Calls into `ucx`, and dropping its handles, can run wakers and users' destructors. So, but for
-/// the lock that orders loads, none of that is done under one of these.
+/// Calls into `ucx`, and dropping its handles, can run wakers and users' destructors. So none of
+/// that is done while one of these is held, except for `Peers::loading`, which orders loads.
 #[derive(Default)]
 pub(crate) struct Lock<T>(Mutex<T>);
 
@@ -42,7 +42,7 @@ struct State<T> {
     waiters: Vec<(Ticket, Waker)>,
 }
 
-/// Names one wait, so that it has one waker on file and can withdraw it.
+/// Identifies one wait, so that polling again replaces its waker, and dropping it can remove that.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Ticket(u64);
 
@@ -54,7 +54,7 @@ impl Ticket {
 }
 
 impl<T> Watched<T> {
-    /// Uses the value in a way that nobody waits for.
+    /// Reads or changes the value without waking anyone.
     pub fn quietly<R>(&self, visit: impl FnOnce(&mut T) -> R) -> R {
         visit(&mut self.0.lock().value)
     }
@@ -64,7 +64,9 @@ impl<T> Watched<T> {
         let mut state = self.0.lock();
         let (result, waiters) = (change(&mut state.value), std::mem::take(&mut state.waiters));
         drop(state);
-        waiters.into_iter().for_each(|(_, waker)| waker.wake());
+        for (_, waker) in waiters {
+            waker.wake();
+        }
         result
     }
 
@@ -112,7 +114,7 @@ impl<T> Watched<T> {
     }
 }
 
-/// A moment to give up at. A timeout too long to add to the clock is none.
+/// A moment to give up at. A timeout too long to add to the clock means no deadline.
 #[derive(Clone, Copy)]
 pub(crate) struct Deadline(Option<Instant>);
 

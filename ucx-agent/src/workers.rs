@@ -1,4 +1,9 @@
 //! An agent's two UCX workers, with the means to run tasks on them and to report from those.
+//!
+//! The *stock* worker has NIXL's settings and sends nothing that plain UCX would not understand, so
+//! that NIXL can connect to it. The *native* worker has our own settings, and talks only to our
+//! agents. Elsewhere in this crate, `stock` and `native` name these workers, their addresses and
+//! the endpoints on them.
 
 use ucx::{AmMessage, Shared, Worker};
 
@@ -7,8 +12,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::events::Events;
 use crate::tasks::Spawner;
 
-/// What the messages that wait in UCX may count for. They are taken out after each progress, but one
-/// progress can read 100,000 small ones from its sockets, which count for 8 KiB each.
+/// The limit of each active message inbox. Messages are taken out after each progress, but one
+/// progress can read 100,000 small ones from its sockets, and each is charged 8 KiB.
 const BURST_BYTES: usize = 2 << 30;
 
 /// Each part of an agent has a clone.

@@ -8,9 +8,10 @@ use crate::error::Result;
 use crate::exchange::{OwnedVia, Via};
 use crate::sync::on_own_thread;
 
-/// Each of these runs its blocking namesake on a thread of its own, so it works under any executor.
+/// Each of these runs the blocking method of the same name on a thread of its own, so it works
+/// under any executor.
 impl Agent {
-    async fn unblocked<T: Send + 'static>(
+    async fn run_on_own_thread<T: Send + 'static>(
         &self,
         call: impl FnOnce(&Agent) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -23,7 +24,7 @@ impl Agent {
     /// Cancel-safe: once polled, the call runs to its end, and only its result is lost.
     pub async fn load_remote_md_async(&self, blob: &[u8]) -> Result<String> {
         let blob = blob.to_vec();
-        self.unblocked(move |agent| agent.load_remote_md(&blob)).await
+        self.run_on_own_thread(move |agent| agent.load_remote_md(&blob)).await
     }
 
     /// As [`reload_remote_md`](Self::reload_remote_md).
@@ -31,7 +32,7 @@ impl Agent {
     /// Cancel-safe: once polled, the call runs to its end, and only its result is lost.
     pub async fn reload_remote_md_async(&self, blob: &[u8]) -> Result<String> {
         let blob = blob.to_vec();
-        self.unblocked(move |agent| agent.reload_remote_md(&blob)).await
+        self.run_on_own_thread(move |agent| agent.reload_remote_md(&blob)).await
     }
 
     /// As [`make_connection`](Self::make_connection).
@@ -39,7 +40,7 @@ impl Agent {
     /// Cancel-safe: once polled, the call runs to its end, and only its result is lost.
     pub async fn make_connection_async(&self, name: &str) -> Result<()> {
         let name = name.to_owned();
-        self.unblocked(move |agent| agent.make_connection(&name)).await
+        self.run_on_own_thread(move |agent| agent.make_connection(&name)).await
     }
 
     /// As [`send_local_md`](Self::send_local_md).
@@ -47,7 +48,7 @@ impl Agent {
     /// Cancel-safe: once polled, the call runs to its end, and only its result is lost.
     pub async fn send_local_md_async(&self, via: Via<'_>) -> Result<()> {
         let via = OwnedVia::new(via);
-        self.unblocked(move |agent| agent.send_local_md(via.get())).await
+        self.run_on_own_thread(move |agent| agent.send_local_md(via.get())).await
     }
 
     /// As [`send_local_partial_md`](Self::send_local_partial_md).
@@ -60,7 +61,7 @@ impl Agent {
         via: Via<'_>,
     ) -> Result<()> {
         let (regions, via) = (regions.clone(), OwnedVia::new(via));
-        self.unblocked(move |agent| {
+        self.run_on_own_thread(move |agent| {
             agent.send_local_partial_md(&regions, with_connection, via.get())
         })
         .await
@@ -71,7 +72,7 @@ impl Agent {
     /// Cancel-safe: once polled, the call runs to its end, and only its result is lost.
     pub async fn fetch_remote_md_async(&self, name: &str, via: Via<'_>) -> Result<()> {
         let (name, via) = (name.to_owned(), OwnedVia::new(via));
-        self.unblocked(move |agent| agent.fetch_remote_md(&name, via.get())).await
+        self.run_on_own_thread(move |agent| agent.fetch_remote_md(&name, via.get())).await
     }
 
     /// As [`invalidate_local_md`](Self::invalidate_local_md).
@@ -79,13 +80,13 @@ impl Agent {
     /// Cancel-safe: once polled, the call runs to its end, and only its result is lost.
     pub async fn invalidate_local_md_async(&self, via: Via<'_>) -> Result<()> {
         let via = OwnedVia::new(via);
-        self.unblocked(move |agent| agent.invalidate_local_md(via.get())).await
+        self.run_on_own_thread(move |agent| agent.invalidate_local_md(via.get())).await
     }
 
     /// As [`flush_notifications`](Self::flush_notifications).
     ///
     /// Cancel-safe: once polled, the call runs to its end, and only its result is lost.
     pub async fn flush_notifications_async(&self, timeout: Duration) -> Result<()> {
-        self.unblocked(move |agent| agent.flush_notifications(timeout)).await
+        self.run_on_own_thread(move |agent| agent.flush_notifications(timeout)).await
     }
 }

@@ -1,5 +1,16 @@
-//! The agent's public methods, a file for each topic. Each hands its work to one of the parts that
-//! are put together here, and none of those knows the agent.
+//! [`Agent`] and its public methods. Read this file first: it builds the agent from its parts. Each
+//! method hands its work to one part, and no part refers back to the agent.
+//!
+//! The methods are spread over a file for each topic:
+//!
+//! - `memory`: allocating and registering memory.
+//! - `peers`: giving out metadata; loading, querying and forgetting peers.
+//! - `exchange`: sending and fetching metadata over sockets or through etcd.
+//! - `transfers`: preparing and posting transfers.
+//! - `notifications`: notifications and events.
+//! - `gpu`: GPU pools, and memory views for kernels.
+//! - `stats`: the snapshot of counts.
+//! - `asynchronous`: async forms of the methods that block.
 
 mod asynchronous;
 mod exchange;
@@ -20,7 +31,7 @@ use crate::copiers::{Copiers, StopCopiers};
 use crate::error::Result;
 use crate::exchange::Exchange;
 use crate::gpus::Gpus;
-use crate::identity::{Identity, KeepAlive, Maker};
+use crate::identity::{HasIdentity, Identity, KeepAlive};
 use crate::limits::check_name;
 use crate::notifications::Notifications;
 use crate::peers::Peers;
@@ -38,7 +49,7 @@ use crate::workers::Workers;
 pub struct Agent(Arc<Parts>);
 
 struct Parts {
-    /// Tasks and copies hold other parts, so they are ended first.
+    /// Fields drop in order. Tasks and queued copies hold the other parts, so these two come first.
     _tasks: Tasks,
     _copiers: StopCopiers,
     exchange: Arc<Exchange>,
@@ -50,7 +61,7 @@ struct Parts {
     config: AgentConfig,
 }
 
-impl Maker for Parts {
+impl HasIdentity for Parts {
     fn identity(&self) -> &Identity {
         &self.regions.identity
     }

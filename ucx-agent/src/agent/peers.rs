@@ -52,7 +52,9 @@ impl Agent {
     /// Forgets every peer.
     pub fn invalidate_all_remotes(&self) {
         let others = self.0.peers.all().into_iter().filter(|peer| peer.name() != self.name());
-        others.for_each(|peer| self.0.peers.invalidate(&peer));
+        for peer in others {
+            self.0.peers.invalidate(&peer);
+        }
     }
 
     /// Whether the peer is loaded, and each of `blocks` lies in one of its regions.

@@ -1,4 +1,6 @@
 //! The agent's methods that prepare and post transfers.
+//!
+//! `Transfers`, in `transfer/`, does the work.
 
 use super::Agent;
 use crate::descriptor::{DescList, StridedDescriptor, XferDescList, XferOp};

@@ -22,11 +22,11 @@ use crate::wire::{EXTENSION_BACKEND, Metadata};
 
 /// How often a fetch looks for a key that is missing.
 const POLL_PAUSE: Duration = Duration::from_millis(25);
-/// The rest before a broken watch is begun again.
+/// The pause before a broken watch is begun again.
 const WATCH_PAUSE: Duration = Duration::from_millis(500);
 
-/// A watch says nothing while all is well, and no more if its member has stopped or vanished. So it
-/// is begun anew as often as the agent's timeout, within these bounds.
+/// A watch is silent while all is well, but also if its etcd member has stopped or vanished. So it
+/// is restarted each time the agent's timeout passes, kept within these bounds.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const LONGEST_WATCH: Duration = Duration::from_secs(30);
 
@@ -34,7 +34,8 @@ const LONGEST_WATCH: Duration = Duration::from_secs(30);
 pub(super) struct Store {
     etcd: OnceLock<Result<Etcd>>,
     has_published: Lock<bool>,
-    /// By the key whose deletion withdraws it: the peer fetched, and when that key was created.
+    /// Each peer that was fetched, by the key whose deletion withdraws it, with the revision at
+    /// which that key was created.
     fetched: Lock<HashMap<String, (Weak<Peer>, String)>>,
     watch: Lock<Watch>,
 }
@@ -115,7 +116,7 @@ pub(super) fn fetch(exchange: &Arc<Exchange>, name: &str, label: &str) -> Result
     // What a killed agent left there, and the error of loading it.
     let mut stale: Option<(Vec<u8>, Error)> = None;
     let (peer, watched, created) = loop {
-        // The marker is read first, and once more below, so the blob belongs to it.
+        // The marker is read first, and once more by `reconcile` below, so the blob belongs to it.
         let read = || Ok((etcd.gateway.get(&marker, deadline)?, etcd.gateway.get(&key, deadline)?));
         match read() {
             Ok((found, Some(blob))) if stale.as_ref().is_none_or(|(old, _)| *old != blob.value) => {

@@ -1,4 +1,8 @@
 //! Sending and fetching metadata, over NIXL's socket protocol or through etcd.
+//!
+//! Read `Exchange` here first: it picks the route. `socket` is NIXL's protocol, and `timed` gives
+//! TCP calls a deadline. `etcd` has NIXL's keys, on top of `gateway` (etcd's calls), `etcd_text`
+//! (parsing their replies) and `nixl_config` (where etcd is).
 
 #[cfg(feature = "etcd")]
 mod etcd;
@@ -54,7 +58,7 @@ impl OwnedVia {
     }
 }
 
-/// Its threads hold it weakly, so that they end with the agent.
+/// An agent's sockets and etcd state. Its threads hold it weakly, so that they end with the agent.
 pub(crate) struct Exchange {
     config: AgentConfig,
     regions: Arc<LocalRegions>,

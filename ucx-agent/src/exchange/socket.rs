@@ -19,12 +19,14 @@ use crate::wire::Frame;
 
 /// Each link costs a thread, so a flood of them is refused.
 const MAX_LINKS: usize = 4096;
-/// The rest after a failed `accept`, which would fail again at once while descriptors are short.
+/// The pause after a failed `accept`, which would fail again at once while the process is out of
+/// fds.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Sockets {
-    /// Held as streams, since std offers `shutdown`, which ends a blocked `accept`, on no other.
+    /// Held as `TcpStream`s, because `shutdown` is what ends a blocked `accept`, and std's
+    /// `TcpListener` lacks it.
     listeners: Lock<Vec<TcpStream>>,
     links: Lock<Vec<Arc<Link>>>,
 }
@@ -38,6 +40,7 @@ impl Drop for Sockets {
     }
 }
 
+/// One TCP connection with another agent, dialled or accepted.
 struct Link {
     peer: SocketAddr,
     stream: TcpStream,
@@ -186,7 +189,7 @@ impl Link {
                             .report(error.within(format!("metadata from {}", self.peer)));
                     }
                 }
-                // An agent that is unknown is as good as forgotten.
+                // The only error is that the agent is unknown, and then there is nothing to forget.
                 Frame::Invalidate(name) => drop(exchange.peers.invalidate_named(name)),
             }
         }

@@ -1,4 +1,4 @@
-//! The names of `cuda.rs` for a build without that feature.
+//! Stand-ins for the items of `cuda.rs`, in a build without the `cuda` feature.
 
 use ucx::{Descriptor, Region};
 
@@ -33,7 +33,7 @@ impl Gpus {
         Gpus
     }
 
-    pub fn adopt(&self, _: &Region) -> Option<usize> {
+    pub fn prepare_for(&self, _: &Region) -> Option<usize> {
         None
     }
 
@@ -45,7 +45,7 @@ impl Gpus {
         Err(Fallback::NoCuda)
     }
 
-    pub fn make_way<'a>(
+    pub fn unmap_displaced<'a>(
         &self,
         _: impl Iterator<Item = (&'a Descriptor, &'a Spans)>,
         _: &[&Descriptor],

@@ -1,4 +1,5 @@
-//! An agent's copiers, and the spans of its regions. Each is set up once, and a failure is remembered.
+//! An agent's GPU copiers, and the spans of its regions. Each is set up once, and a failure is
+//! remembered.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -16,6 +17,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::events::Events;
 use crate::fallback::Fallback;
 use crate::sync::{Lock, on_own_thread};
+
+/// In [`Spans`], marks the entry that says why no GPU could be chosen.
+const NO_GPU: usize = usize::MAX;
 
 pub(crate) struct Gpus(Arc<Inner>);
 
@@ -35,7 +39,7 @@ pub(crate) struct Spans(Lock<Vec<(usize, Result<Span, Fallback>)>>);
 
 type Copying = Pin<Box<dyn Future<Output = Result<(), Fallback>> + Send>>;
 
-/// For `map_err`: logs the error, for which a fallback has no room.
+/// For `map_err`: turns an error into `fallback`, and logs it, since a `Fallback` cannot carry it.
 fn logged_as<E: std::fmt::Display>(fallback: Fallback) -> impl Fn(E) -> Fallback {
     move |error| {
         tracing::warn!(%error, "taking a slower path: {fallback}");
@@ -65,11 +69,12 @@ impl Gpus {
         Gpus(Arc::new(Inner { multiprocessors, is_forced_to_ucx, events, copiers, opening }))
     }
 
-    /// The number of the GPU that holds a new region, if that is CUDA memory.
+    /// Opens the copier for a new region's GPU, and returns that GPU's number. `None` if the region
+    /// is not CUDA memory, or `force_ucx` is set.
     ///
     /// It blocks to load the kernel there. Loading can hold up the application's own kernels, which
     /// matters less now than during a transfer.
-    pub fn adopt(&self, region: &Region) -> Option<usize> {
+    pub fn prepare_for(&self, region: &Region) -> Option<usize> {
         let is_cuda = matches!(region.memory_type(), MemoryType::Cuda | MemoryType::CudaManaged);
         let gpu = is_cuda
             .then(|| for_agent::gpu_of(region))
@@ -113,8 +118,8 @@ impl Gpus {
             Ok(gpu) => self.copier(gpu).await.map(|_| gpu),
             Err(why) => Err(why),
         };
-        // No GPU has this number, so the entry only saves asking again.
-        usable.inspect_err(|&why| spans.0.lock().push((usize::MAX, Err(why))))
+        // Remembers the failure, so that the next call returns it without asking the driver.
+        usable.inspect_err(|&why| spans.0.lock().push((NO_GPU, Err(why))))
     }
 
     /// The span of `memory` for GPU number `gpu`, which `spans` keeps for next time.
@@ -154,9 +159,10 @@ impl Gpus {
         })
     }
 
-    /// Unmaps those of a peer's `known` regions whose memory has made way for the `new` ones, and waits
-    /// for all unmapping so far. Else the new memory could not be mapped, and UCX would abort on it.
-    pub fn make_way<'a>(
+    /// Unmaps those of a peer's `known` regions that the peer has freed, as shown by a `new` region
+    /// in another allocation at the same addresses. Then waits for all unmapping so far. Otherwise
+    /// the new memory could not be mapped, and UCX would abort on it.
+    pub fn unmap_displaced<'a>(
         &self,
         known: impl Iterator<Item = (&'a Descriptor, &'a Spans)>,
         new: &[&Descriptor],
@@ -168,7 +174,9 @@ impl Gpus {
             }
         }
         let copiers = Vec::from_iter(self.0.copiers.lock().values().flatten().cloned());
-        copiers.iter().for_each(for_agent::finish_unmapping);
+        for copier in &copiers {
+            for_agent::finish_unmapping(copier);
+        }
     }
 
     /// Pinned host memory for all GPUs, if the agent uses any and the driver has some.
@@ -177,7 +185,9 @@ impl Gpus {
         for_agent::allocate_pinned(&copier, len).await.map_err(logged_as(Fallback::Unpinnable)).ok()
     }
 
-    /// Queues `moves`, a batch for each GPU. The future ends when all of those have, also if one fails.
+    /// Queues `moves` with `Copier::copy` (`copier/mod.rs` in `ucx-device`), a batch for each GPU.
+    /// They are queued by this call, not by the first poll. The future ends when all of those have,
+    /// also if one fails.
     pub fn copy<'a, I: Iterator<Item = Move<'a>>>(&self, moves: I) -> Copying {
         let queue = || {
             let mut batches = BTreeMap::<usize, Batch>::new();

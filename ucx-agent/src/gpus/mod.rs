@@ -1,7 +1,9 @@
-//! What the paths need of GPUs: a copier for each, and spans through which it reaches regions.
+//! What the transfer paths need of GPUs: a `ucx_device::Copier` for each GPU, and a *span* for each
+//! region. A span is the region at an address that one GPU's kernels can use. To *reach* a region
+//! is to make its span, which may need mapping or pinning.
 //!
-//! `cuda` has it from `ucx-device`. Without that feature, `absent` has the same names and declines
-//! everything, so that no other module needs to know.
+//! Read `cuda.rs`, which builds these on `ucx-device`. Without the `cuda` feature, `absent.rs` has
+//! the same names and declines everything, so that no other module needs to know.
 
 #[cfg_attr(feature = "cuda", path = "cuda.rs")]
 #[cfg_attr(not(feature = "cuda"), path = "absent.rs")]

@@ -24,10 +24,11 @@ struct Checked {
     /// See [`AgentExtension::horizon`].
     horizon: u64,
     summary: Option<Summary>,
-    regions: ByExtent<Offer>,
+    regions: ByExtent<ListedRegion>,
 }
 
-struct Offer {
+/// A region as the metadata lists it, not yet attached.
+struct ListedRegion {
     descriptor: Descriptor,
     /// From one of our agents: its incarnation and the region's id.
     identity: Option<(u64, u64)>,
@@ -64,7 +65,8 @@ impl Peers {
         Ok(())
     }
 
-    /// The agent as its own peer, with its present regions. Only the changes cost anything.
+    /// The agent as its own peer, with its present regions. Only regions that were registered since
+    /// the last call are attached.
     pub(super) fn load_self(self: &Arc<Self>) -> Result<Arc<Peer>> {
         let (identity, known) = (&self.own.identity, self.get(self.own_name()));
         let seen = known.as_ref().map_or(0, |peer| peer.regions.lock().horizon);
@@ -73,16 +75,16 @@ impl Peers {
             return Ok(known);
         }
         let regions = ByExtent::from_iter(table.by_id.range(seen..).map(|(&id, local)| {
-            let offer = Offer {
+            let entry = ListedRegion {
                 descriptor: local.region.descriptor(),
                 identity: Some((identity.incarnation, id)),
             };
-            (local.extent, offer)
+            (local.extent, entry)
         }));
         let (summary, changes) = (Some(self.own.summary(&table, regions.keys())), table.changes);
         drop(table);
-        let way = Address::from_bytes(&identity.native_address)?;
-        let native = Some(Native { incarnation: identity.incarnation, way });
+        let worker = Address::from_bytes(&identity.native_address)?;
+        let native = Some(Native { incarnation: identity.incarnation, worker });
         let contact = Some(Contact { stock: identity.stock_address.clone(), native });
         let peer = self.apply(
             Checked { name: identity.name.clone(), contact, horizon: 0, summary, regions },
@@ -104,13 +106,14 @@ impl Peers {
         is_full: bool,
         is_fetched: bool,
     ) -> Result<Arc<Peer>> {
-        let Checked { name, contact, horizon, summary, regions: offers } = metadata;
+        let Checked { name, contact, horizon, summary, regions: listed } = metadata;
         let _one_at_a_time = self.loading.lock();
         let (peer, is_new) = match (self.get(&name), contact) {
             (Some(known), Some(contact)) if known.is_at(&contact) => (known, false),
             (known, Some(contact)) => {
                 let peer = Peer::connect(self, name, &contact)?;
-                // A dead predecessor's metadata must not pass for the agent's, or replace it.
+                // This may be old metadata of a dead agent of the same name. It must not be taken
+                // for the live agent's, or replace that.
                 if known.is_some() || is_fetched {
                     peer.check_alive(self.timeout)?;
                 }
@@ -125,14 +128,14 @@ impl Peers {
             peer.native.as_ref().is_some_and(|it| it.incarnation == summary.incarnation)
         };
         let summary = summary.filter(is_its_own).unwrap_or_default();
-        let added = attach_new(&peer, &offers, &summary)?;
+        let added = attach_new(&peer, &listed, &summary)?;
         peer.serves_bulk.fetch_or(summary.serves_bulk, Ordering::Relaxed);
 
-        self.make_way(&peer, &added);
+        self.unmap_displaced(&peer, &added);
         let mut known = peer.regions.lock();
         let is_gone = |extent: &Extent, region: &RemoteRegion| match region.id {
             _ if added.contains_key(extent) => true,
-            _ if offers.contains_key(extent) => false,
+            _ if listed.contains_key(extent) => false,
             Some(id) if summary.is_gone(id) => true,
             Some(id) if horizon > 0 => id < horizon,
             _ => is_full,
@@ -149,7 +152,9 @@ impl Peers {
         known.by_extent.extend(added);
         known.horizon = known.horizon.max(horizon);
         let mut memory = RegionStats::default();
-        known.by_extent.keys().for_each(|extent| memory.add_region(extent.len));
+        for extent in known.by_extent.keys() {
+            memory.add_region(extent.len);
+        }
         *peer.status.memory.lock() = memory;
         drop(known);
         if is_new {
@@ -158,14 +163,15 @@ impl Peers {
         Ok(peer)
     }
 
-    /// See [`Gpus::make_way`](crate::gpus::Gpus::make_way). An agent in this process is never mapped.
-    fn make_way(&self, peer: &Peer, added: &ByExtent<Arc<RemoteRegion>>) {
+    /// See [`Gpus::unmap_displaced`](crate::gpus::Gpus::unmap_displaced). An agent in this process
+    /// is never mapped.
+    fn unmap_displaced(&self, peer: &Peer, added: &ByExtent<Arc<RemoteRegion>>) {
         let on_gpus = added.values().filter(|new| !new.is_on_host());
         let new = Vec::from_iter(on_gpus.map(|new| new.region.descriptor()));
         if !new.is_empty() && peer.in_this_process.is_none() {
             let known = Vec::from_iter(peer.regions.lock().by_extent.values().cloned());
             let known = known.iter().map(|old| (old.region.descriptor(), &old.spans));
-            self.own.gpus.make_way(known, &new);
+            self.own.gpus.unmap_displaced(known, &new);
         }
     }
 }
@@ -173,12 +179,12 @@ impl Peers {
 /// Attaches the regions that `peer` does not have yet.
 fn attach_new(
     peer: &Peer,
-    offers: &ByExtent<Offer>,
+    listed: &ByExtent<ListedRegion>,
     summary: &Summary,
 ) -> Result<ByExtent<Arc<RemoteRegion>>> {
     let mut added = ByExtent::new();
-    for (extent, offer) in offers {
-        let id = match (offer.identity, &peer.native) {
+    for (extent, entry) in listed {
+        let id = match (entry.identity, &peer.native) {
             (Some((incarnation, id)), Some(native)) if incarnation == native.incarnation => {
                 Some(id)
             }
@@ -190,7 +196,7 @@ fn attach_new(
             }
             _ => None,
         };
-        let is_news = {
+        let is_new = {
             let known = peer.regions.lock();
             match (id, known.by_extent.get(extent)) {
                 // Newer metadata has said that this one is gone, or has it already.
@@ -198,15 +204,16 @@ fn attach_new(
                 (Some(_), Some(old)) => old.id < id,
                 (None, Some(old)) => {
                     // A key from NIXL's section has padding that one from our own record lacks.
-                    !offer.descriptor.raw_key().starts_with(old.region.descriptor().raw_key())
+                    !entry.descriptor.raw_key().starts_with(old.region.descriptor().raw_key())
                 }
                 (_, None) => true,
             }
         };
-        if is_news {
+        if is_new {
             let region =
-                peer.stock.attach(&offer.descriptor).map_err(|error| peer.unreachable(error))?;
-            // Only a checksum makes a length safe to copy by.
+                peer.stock.attach(&entry.descriptor).map_err(|error| peer.unreachable(error))?;
+            // Copies through a mapping trust the region's length. So only our agents' regions are
+            // mapped, whose descriptors have a checksum.
             let mapping = id.and_then(|_| region.map().ok());
             let is_read_only = id.is_some_and(|id| summary.is_read_only(id));
             let (spans, is_deregistered) = Default::default();
@@ -257,15 +264,15 @@ fn check_connections(metadata: &Metadata) -> Result<Option<(Contact, u64)>> {
         return Ok(Some((Contact { stock, native: None }, 0)));
     };
     let address = Address::from_bytes(extension.native_address)?;
-    let native = Some(Native { incarnation: extension.incarnation, way: address });
+    let native = Some(Native { incarnation: extension.incarnation, worker: address });
     Ok(Some((
         Contact { stock: Address::from_bytes(extension.stock_address)?, native },
         extension.horizon,
     )))
 }
 
-fn check_regions(metadata: &Metadata) -> Result<ByExtent<Offer>> {
-    let mut offers = ByExtent::new();
+fn check_regions(metadata: &Metadata) -> Result<ByExtent<ListedRegion>> {
+    let mut listed = ByExtent::new();
     // Our own record of a region comes second, and takes the place of NIXL's.
     for backend in [UCX_BACKEND, EXTENSION_BACKEND] {
         for section in metadata.sections.iter().filter(|section| section.backend == backend) {
@@ -273,38 +280,38 @@ fn check_regions(metadata: &Metadata) -> Result<ByExtent<Offer>> {
             for region in section.regions.iter().filter(|region| region.len > 0) {
                 let extent = Extent::new(mem_type, region.range());
                 let check = if backend == UCX_BACKEND { check_key } else { check_extension };
-                let offer = check(&extent, &region.metadata);
-                let offer =
-                    offer.map_err(|error| error.within(format_args!("region ({extent})")))?;
-                offers.extend(offer.map(|offer| (extent, offer)));
+                let entry = check(&extent, &region.metadata);
+                let entry =
+                    entry.map_err(|error| error.within(format_args!("region ({extent})")))?;
+                listed.extend(entry.map(|entry| (extent, entry)));
             }
         }
     }
-    Ok(offers)
+    Ok(listed)
 }
 
-fn check_key(extent: &Extent, key: &[u8]) -> Result<Option<Offer>> {
+fn check_key(extent: &Extent, key: &[u8]) -> Result<Option<ListedRegion>> {
     if extent.addr.checked_add(extent.len).is_none() {
         return Err(Error::new(
             ErrorKind::InvalidData,
             "it runs past the end of the address space",
         ));
     }
-    // What UCX found the memory to be counts for more than the list it was registered in.
+    // The key has the type that UCX detected, which overrides the one it was registered as.
     let mem_type: MemType = wire::check_key(key)?;
     let key = [key, &wire::KEY_PADDING].concat();
     // SAFETY: the check has walked the key as UCX will, and stayed within it. Peers are trusted
     // with the range, and such a region is never mapped.
     let descriptor =
         unsafe { Descriptor::from_raw(extent.addr as u64, extent.len, mem_type.into(), &key) };
-    Ok(Some(Offer { descriptor, identity: None }))
+    Ok(Some(ListedRegion { descriptor, identity: None }))
 }
 
-fn check_extension(extent: &Extent, record: &[u8]) -> Result<Option<Offer>> {
+fn check_extension(extent: &Extent, record: &[u8]) -> Result<Option<ListedRegion>> {
     let Some(record) = RegionExtension::decode(record)? else { return Ok(None) };
     let descriptor = Descriptor::from_bytes(record.descriptor)?;
     if (descriptor.address(), descriptor.len()) != (extent.addr as u64, extent.len) {
         return Err(Error::new(ErrorKind::InvalidData, "its descriptor names another range"));
     }
-    Ok(Some(Offer { descriptor, identity: Some((record.incarnation, record.id)) }))
+    Ok(Some(ListedRegion { descriptor, identity: Some((record.incarnation, record.id)) }))
 }

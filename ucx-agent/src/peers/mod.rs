@@ -1,4 +1,9 @@
 //! Loaded peers: their connections and regions, and how they end.
+//!
+//! Read `peer.rs` first, for what is kept of one peer. This file has the table of peers, and what
+//! happens when one is lost or invalidated. `load.rs` has the methods of `Peers` that load
+//! metadata, `status.rs` the part of a peer that outlives it, and `process.rs` the copying to and
+//! from a peer's process.
 
 mod load;
 mod peer;
@@ -14,7 +19,7 @@ use ucx::{Address, Endpoint, Shared};
 
 use self::peer::{Contact, Native, stale, unknown_peer};
 pub(crate) use self::peer::{Peer, PeerRef, RemoteRegion};
-pub(crate) use self::process::{Crossing, Process};
+pub(crate) use self::process::{CmaCopy, Process};
 pub(crate) use self::status::PeerStatus;
 use crate::error::{Error, ErrorKind, Result};
 use crate::events::Event;
@@ -41,7 +46,8 @@ pub(crate) struct Peers {
 /// The connections to an invalidated peer, for when it is loaded again. UCX would keep their sockets
 /// for as long as the peer lives even if they were closed, and open more each time.
 struct Dormant {
-    /// Its transfers may still be under way, and get the connections aborted.
+    /// The invalidated peer. While it lives, its transfers are under way and the connections may
+    /// yet be aborted, so they are not reused.
     last_use: Weak<Peer>,
     address: Address,
     stock: Endpoint<Shared>,
@@ -52,7 +58,7 @@ struct Dormant {
 impl Dormant {
     fn has_failed(&self) -> bool {
         self.stock.error().is_some()
-            || self.native.as_ref().is_some_and(|it| it.way.error().is_some())
+            || self.native.as_ref().is_some_and(|it| it.worker.error().is_some())
     }
 }
 
@@ -177,9 +183,9 @@ impl Peers {
         self.workers.events.announce(Event::PeerInvalidated { peer: peer.name().to_owned() });
         self.keep_dormant(peer);
         // A stopped peer must not hold the last transfers for ever.
-        let (patience, peer) = (self.workers.stock.sleep(self.timeout), Arc::downgrade(peer));
+        let (grace_period, peer) = (self.workers.stock.sleep(self.timeout), Arc::downgrade(peer));
         self.workers.tasks.spawn(&self.workers.stock, async move {
-            patience.await;
+            grace_period.await;
             peer.upgrade().inspect(|peer| peer.abort());
         });
     }

@@ -21,16 +21,16 @@ pub(crate) struct Contact {
     pub native: Option<Native<Address>>,
 }
 
-/// What only one of our own agents has.
+/// What a peer has only if it is one of our agents. `W` is an address or an endpoint.
 #[derive(Clone)]
-pub(crate) struct Native<Way> {
+pub(crate) struct Native<W> {
     pub incarnation: u64,
-    /// To its native worker.
-    pub way: Way,
+    /// The address of its native worker, or the endpoint to that.
+    pub worker: W,
 }
 
-/// A peer from its loading to its end; one that restarts gets another. The table and transfers
-/// under way hold it; all else holds a [`PeerRef`].
+/// A peer, from its loading until it is lost or invalidated. An agent that restarts gets a new
+/// `Peer`. The table and transfers under way hold it; all else holds a [`PeerRef`].
 pub(crate) struct Peer {
     pub status: Arc<PeerStatus>,
     pub(super) address: Address,
@@ -41,10 +41,12 @@ pub(crate) struct Peer {
     pub process: Option<Arc<Process>>,
     /// Its own table of regions, if it is an agent in this process.
     pub in_this_process: Option<Weak<LocalRegions>>,
+    /// Whether it answers packed transfers that involve GPU memory.
     pub serves_bulk: AtomicBool,
     /// How many staging buffers the transfers with it have taken.
     pub stages_taken: Watched<usize>,
     pub regions: Lock<RemoteRegions>,
+    /// The task that reports the peer as lost when one of its connections ends.
     pub(super) watch: OnceLock<Task<Shared>>,
 }
 
@@ -74,12 +76,13 @@ impl Lanes {
 #[derive(Default)]
 pub(crate) struct RemoteRegions {
     pub by_extent: ByExtent<Arc<RemoteRegion>>,
-    /// The highest horizon of any metadata loaded.
+    /// The highest `AgentExtension::horizon` of any metadata loaded. A region with a lower id is
+    /// either in `by_extent` or has been deregistered.
     pub horizon: u64,
 }
 
 pub(crate) struct RemoteRegion {
-    /// Given by our own agents.
+    /// The region's id at its owner. Only our agents give one.
     pub id: Option<u64>,
     pub region: ucx::RemoteRegion<Shared>,
     pub mapping: Option<Mapping<Shared>>,
@@ -89,7 +92,8 @@ pub(crate) struct RemoteRegion {
 }
 
 impl RemoteRegion {
-    /// What UCX found the memory to be counts for more than the list that it was registered in.
+    /// Goes by the type that UCX detected, which can differ from the `MemType` it was registered
+    /// as.
     pub fn is_on_host(&self) -> bool {
         self.region.descriptor().memory_type() == MemoryType::Host
     }
@@ -159,12 +163,12 @@ impl Peer {
             // This comes before connecting: see `Process`.
             let process = Process::open(contact.stock.as_raw()).map(Arc::new);
             let stock = peers.workers.stock.connect_worker(&contact.stock)?;
-            let native = contact.native.as_ref().map(|Native { incarnation, way }| {
+            let native = contact.native.as_ref().map(|Native { incarnation, worker }| {
                 peers
                     .workers
                     .native
-                    .connect_worker(way)
-                    .map(|way| Native { incarnation: *incarnation, way })
+                    .connect_worker(worker)
+                    .map(|worker| Native { incarnation: *incarnation, worker })
             });
             Ok((stock.transports()?, stock, native.transpose()?, process))
         };
@@ -189,12 +193,12 @@ impl Peer {
 
     /// Fails unless the peer is there. Over TCP and shared memory, connecting has shown that already.
     /// Over RDMA only the handshake does, which UCX's own thread answers.
-    pub(super) fn check_alive(&self, patience: Duration) -> Result<()> {
+    pub(super) fn check_alive(&self, timeout: Duration) -> Result<()> {
         if !self.lanes.has_rdma {
             return Ok(());
         }
         let answer =
-            self.stock.flush().wait_timeout(patience).unwrap_or_else(|late| Err(late.into()));
+            self.stock.flush().wait_timeout(timeout).unwrap_or_else(|late| Err(late.into()));
         answer.inspect_err(|_| self.abort()).map_err(|error| self.unreachable(error))
     }
 
@@ -211,8 +215,9 @@ impl Peer {
         PeerRef { peer: Arc::downgrade(self), status: self.status.clone() }
     }
 
+    /// The native endpoint if the peer is one of our agents, and otherwise the stock one.
     pub fn for_messages(&self) -> &Endpoint<Shared> {
-        self.native.as_ref().map_or(&self.stock, |native| &native.way)
+        self.native.as_ref().map_or(&self.stock, |native| &native.worker)
     }
 
     /// The error for an operation that failed on one of the peer's endpoints.

@@ -2,7 +2,8 @@
 //!
 //! Those system calls name a process by its pid, which another process can get once the peer has
 //! exited. So a pidfd is opened before the connection is made. If the peer then answers on that
-//! connection, it was alive all along, the pidfd is its own, and that tells when the pid stops being.
+//! connection, it was alive all along, so the pidfd refers to it. From then on the pidfd shows when
+//! the peer has exited, and is checked before each call.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -15,7 +16,7 @@ use crate::descriptor::XferOp;
 use crate::wire::cma_pid;
 
 /// The kernel takes no more ranges in one call.
-const MOST_RANGES: usize = libc::UIO_MAXIOV as usize;
+const MAX_RANGES: usize = libc::UIO_MAXIOV as usize;
 
 pub(crate) struct Process {
     pid: Pid,
@@ -26,7 +27,7 @@ pub(crate) struct Process {
 }
 
 /// One copy between an address in this process and one in the peer's.
-pub(crate) struct Crossing {
+pub(crate) struct CmaCopy {
     pub here: *mut u8,
     pub there: u64,
     pub len: usize,
@@ -48,13 +49,9 @@ impl Process {
     ///
     /// Each `here` must be valid for its length, and for a read writable, with no Rust reference
     /// to it alive.
-    pub unsafe fn copy(
-        &self,
-        op: XferOp,
-        crossings: impl Iterator<Item = Crossing>,
-    ) -> io::Result<()> {
+    pub unsafe fn copy(&self, op: XferOp, copies: impl Iterator<Item = CmaCopy>) -> io::Result<()> {
         let range = |start: *mut u8, len| libc::iovec { iov_base: start.cast(), iov_len: len };
-        let (mut ours, mut theirs): (Vec<_>, Vec<_>) = crossings
+        let (mut ours, mut theirs): (Vec<_>, Vec<_>) = copies
             .map(|it| {
                 (
                     range(it.here, it.len),
@@ -69,7 +66,7 @@ impl Process {
         let mut next = 0;
         while next < ours.len() {
             self.check_alive()?;
-            let (pid, count) = (self.pid.as_raw_pid(), MOST_RANGES.min(ours.len() - next) as _);
+            let (pid, count) = (self.pid.as_raw_pid(), MAX_RANGES.min(ours.len() - next) as _);
             // SAFETY: both lists have `count` entries from `next` on, and ours are the caller's promise.
             let copied = unsafe {
                 call(pid, ours[next..].as_ptr(), count, theirs[next..].as_ptr(), count, 0)

@@ -8,8 +8,9 @@ use crate::error::Error;
 use crate::stats::{PeerStats, PendingStats, RegionStats};
 use crate::sync::{Lock, Watched};
 
-/// It can outlive its [`Peer`](super::Peer), to say why that is gone. It holds no handle of UCX's, so
-/// neither reading nor dropping it waits for a worker that is busy with a transfer.
+/// A peer's name, counts and fate. It can outlive its [`Peer`](super::Peer), to say why that is
+/// gone. It holds no handle of UCX's, so neither reading nor dropping it waits for a worker that is
+/// busy with a transfer.
 pub(crate) struct PeerStatus {
     pub name: String,
     /// Set when the peer is lost, replaced or invalidated.
@@ -17,7 +18,7 @@ pub(crate) struct PeerStatus {
     transports: Vec<Transport>,
     /// The totals of the peer's regions, as of the last load.
     pub(super) memory: Lock<RegionStats>,
-    /// What the notifications that wait to be sent count for.
+    /// The bytes of the notifications that wait to be sent, with an overhead for each.
     pub backlog: Watched<usize>,
 }
 

@@ -70,8 +70,8 @@ impl RegistrationHandle {
         Ok(XferDescriptor { addr: self.addr() + offset, len, ..self.desc() })
     }
 
-    /// Copies the bytes at `offset` into `into`. GPU memory that something else owns has its
-    /// owner's copies instead.
+    /// Copies the bytes at `offset` into `into`. For GPU memory that something else owns, use that
+    /// owner's own calls to copy instead.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
         Ok(match &self.local.region {
             Exposed::Plain(region) => region.read(offset, into),

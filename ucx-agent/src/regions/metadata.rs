@@ -13,7 +13,7 @@ use crate::wire::{
 };
 
 /// A summary stays small by leaving out the oldest regions, which are the least likely to have gone.
-const MOST_LIVE_RUNS: usize = 1024;
+const MAX_LIVE_RUNS: usize = 1024;
 
 fn nixls_key(region: &Region) -> Vec<u8> {
     let (descriptor, context) = (region.descriptor(), region.context());
@@ -108,7 +108,7 @@ impl LocalRegions {
             });
         }
         let mut summary = self.summary(regions, extents.iter());
-        let too_many = summary.live.len().saturating_sub(MOST_LIVE_RUNS);
+        let too_many = summary.live.len().saturating_sub(MAX_LIVE_RUNS);
         if let Some(last_left_out) = summary.live.drain(..too_many).next_back() {
             summary.covered.start = last_left_out.end;
         }

@@ -1,5 +1,9 @@
-//! The agent's own memory: the table here, how memory gets into it in `register`, and what peers
-//! are told of it in `metadata`.
+//! The agent's own memory. Read `LocalRegions`, the table in this file, first. Its other methods
+//! are in `register.rs` (how memory gets into the table) and `metadata.rs` (what peers are told of
+//! it). `handle.rs` is what the user holds.
+//!
+//! A *pool* is a region that the agent allocated itself, as opposed to one that the user
+//! registered.
 
 mod handle;
 mod metadata;
@@ -81,7 +85,8 @@ pub(crate) fn read_only(region: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }
 
-/// The work that is queued for the GPU pools among `regions`, which no path knows of.
+/// Marks the work that is now on the CUDA streams of the GPU pools among `regions`. No path is
+/// ordered with those streams, so a transfer must wait for that work first.
 #[cfg(feature = "cuda")]
 pub(crate) fn queued_work<'a>(
     regions: impl Iterator<Item = &'a Arc<LocalRegion>>,
@@ -159,7 +164,8 @@ impl LocalRegions {
         let mut table = self.table.lock();
         let repeats = table.repeats.remove(&local.id).unwrap_or(0);
         // The table has two references and each handle has one. Any other is a transfer's.
-        let is_in_use = Arc::strong_count(local) > 3 + repeats;
+        const TABLE_AND_FIRST_HANDLE: usize = 3;
+        let is_in_use = Arc::strong_count(local) > TABLE_AND_FIRST_HANDLE + repeats;
         match repeats {
             0 => {
                 local.is_deregistered.store(true, Ordering::Release);

@@ -13,7 +13,8 @@ use crate::identity::KeepAlive;
 use crate::ranges::Extent;
 
 impl LocalRegions {
-    /// Registers what `allocate` gives, passing over ranges that were published under another key.
+    /// Registers what `allocate` gives, allocating again if its range is registered already, or was
+    /// once published under another key: see `Table::published`.
     pub fn add_pool(
         self: &Arc<Self>,
         agent: KeepAlive,
@@ -26,7 +27,7 @@ impl LocalRegions {
             let region = allocate()?;
             let extent =
                 Extent { mem_type, dev_id, addr: region.as_ptr().addr(), len: region.len() };
-            let (descriptor, gpu) = (region.descriptor(), self.gpus.adopt(&region));
+            let (descriptor, gpu) = (region.descriptor(), self.gpus.prepare_for(&region));
             let mut table = self.table.lock();
             let has_other_key =
                 table.published.get(&extent).is_some_and(|key| **key != *descriptor.raw_key());
@@ -72,7 +73,7 @@ impl LocalRegions {
         if extent.mem_type == MemType::Vram && len > 0 && region.memory_type() == MemoryType::Host {
             return Err(not_on_a_gpu(context, &extent));
         }
-        let gpu = self.gpus.adopt(&region);
+        let gpu = self.gpus.prepare_for(&region);
         let mut table = self.table.lock();
         // Another thread may have registered the range meanwhile.
         Ok(match table.repeat(&extent, kind)? {

@@ -9,7 +9,8 @@ use crate::descriptor::XferOp;
 use crate::fallback::Fallback;
 use crate::regions::Kind;
 
-/// Up to this size, one block costs less than handing it to the copier's thread and back.
+/// Up to this size, UCX writes one block in less time than the hop to the GPU copier's thread and
+/// back.
 const SMALL_BLOCK_BYTES: usize = 64 << 10;
 
 /// What the agent's own settings allow.
@@ -25,8 +26,10 @@ impl Settings {
     }
 }
 
-/// The fastest path that nothing is known to stand in the way of. `declined` has those that this job
-/// has tried. What stopped one of those is the more telling reason; else it is the last path's obstacle.
+/// The fastest path with no known obstacle, and why the job does not take a faster one.
+///
+/// `declined` has the paths that this job has tried already. The reason is why the first of those
+/// declined, which says the most; without one, it is the obstacle of the last path passed over.
 pub(super) fn choose(
     job: &Job,
     settings: &Settings,
@@ -50,8 +53,8 @@ pub(super) fn choose(
     let found = open.find(|&&path| {
         let checked = match path {
             Direct => can_map(job),
-            Cma => can_attach(job),
-            Kernel | Staged => can_launch(job, settings, path),
+            Cma => can_use_cma(job),
+            Kernel | Staged => can_use_kernel(job, settings, path),
             _ if !is_worth_packing(job) => return false,
             _ => can_pack(job),
         };
@@ -65,19 +68,19 @@ fn require(holds: bool, otherwise: Fallback) -> Result<(), Fallback> {
 }
 
 fn can_map(job: &Job) -> Result<(), Fallback> {
-    // An agent that is kept to TCP stays so with itself, as UCX would.
+    // An agent whose settings allow only TCP uses it for transfers to itself too, as UCX would.
     let is_own = job.is_within_process() && !job.peer.lanes.lacks_rma;
     require(is_own || job.remote.iter().all(|remote| remote.mapping.is_some()), Fallback::NotAPool)
 }
 
-fn can_attach(job: &Job) -> Result<(), Fallback> {
+fn can_use_cma(job: &Job) -> Result<(), Fallback> {
     require(job.peer.lanes.has_cma, Fallback::NoLocalTransport)?;
     let process = job.peer.process.as_ref();
     require(process.is_some_and(|it| !it.is_denied.load(Ordering::Relaxed)), Fallback::CmaDenied)
 }
 
 /// For [`Kernel`], every end must be within the GPU's reach. For [`Staged`], the CPU's will do.
-fn can_launch(job: &Job, settings: &Settings, path: XferPath) -> Result<(), Fallback> {
+fn can_use_kernel(job: &Job, settings: &Settings, path: XferPath) -> Result<(), Fallback> {
     require(cfg!(feature = "cuda"), Fallback::NoCuda)?;
     require(!job.is_within_process() || settings.has_cuda_ipc, Fallback::NoLocalTransport)?;
     for memory in job.all_memory() {
@@ -90,7 +93,7 @@ fn can_launch(job: &Job, settings: &Settings, path: XferPath) -> Result<(), Fall
                 require(job.peer.lanes.has_cuda_ipc, Fallback::NoLocalTransport)?
             }
             Memory::Peers(remote) if remote.mapping.is_some() => {}
-            Memory::Peers(_) if path == Staged => can_attach(job)?,
+            Memory::Peers(_) if path == Staged => can_use_cma(job)?,
             Memory::Peers(_) => return Err(Fallback::NotAPool),
         }
     }

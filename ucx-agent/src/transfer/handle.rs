@@ -17,13 +17,23 @@ use crate::identity::KeepAlive;
 use crate::peers::PeerRef;
 use crate::sync::{Deadline, Ticket, Watched};
 
+/// The state that a job shares with its [`Transfer`].
+///
+/// ```text
+/// open ---commit---> committed ---end---> settled, with the job's outcome
+///   `-----fail-----> failed ------end---> settled
+/// ```
+///
+/// A cancel, a deadline or an error *fails* an open transfer, and the caller learns of that at
+/// once, while batches may still be under way. Dropping the job calls `commit` and `end`. The
+/// transfer has then *settled*: its regions are released, and no batch is under way.
 #[derive(Default)]
 pub(super) struct Progress {
-    /// The data has moved and the notification is going out, so it is too late to cancel.
+    /// The job is being dropped and may be sending the notification, so it is too late to cancel.
     is_committed: bool,
     outcome: Option<Result<XferTelemetry>>,
     settled: Option<Result<()>>,
-    /// The work that the copiers have of it, which a blocked caller can help with.
+    /// Its work on the copier threads, which a blocked caller can help with.
     pub copying: Option<Weak<dyn Work>>,
     /// Updated under the same lock as `outcome`, so whoever sees a result finds it counted.
     pub entry: Option<Entry>,

@@ -25,8 +25,9 @@ use crate::peers::{Peer, RemoteRegion};
 use crate::regions::LocalRegion;
 use crate::sync::{Lock, Watched};
 
-/// It holds all that the transfer touches, and whatever works on the transfer holds it. So the
-/// transfer ends, and settles, when the job is dropped.
+/// A job holds all that the transfer touches, and each task or copy that works on the transfer
+/// holds the job. So when the job is dropped, nothing can move its bytes any more. That is when the
+/// transfer ends: see `Drop` below, and `Progress` for the states that the caller sees.
 pub(super) struct Job {
     pub op: XferOp,
     pub plan: Arc<Plan<Weak<LocalRegion>, Weak<RemoteRegion>>>,
@@ -53,8 +54,9 @@ pub(super) struct Job {
 /// A region at either end of a job.
 #[derive(Clone, Copy)]
 pub(super) enum Memory<'a> {
-    /// This process's.
+    /// A region of this process.
     Own(&'a Arc<LocalRegion>),
+    /// A peer's region, as its metadata describes it.
     Peers(&'a RemoteRegion),
 }
 
@@ -79,10 +81,12 @@ impl<'a> Memory<'a> {
 #[derive(Clone)]
 pub(super) enum Stop {
     Failed(Error),
-    /// Another path may do.
+    /// This path cannot serve the job, but another may.
     Declined(Fallback),
 }
 
+/// How a path, or one of its batches, ended. `Ok` does not mean that the transfer succeeded: a path
+/// also ends with it when it stops early for a cancel or a deadline, which `Progress` records.
 pub(super) type Moved = Result<(), Stop>;
 
 impl From<Error> for Stop {
@@ -244,9 +248,9 @@ impl Job {
         self.telemetry.lock().post_duration = self.started.elapsed();
     }
 
-    /// Starts batches while the window has room and the transfer is wanted, and waits for every
-    /// one that it started. Returns the first that stopped; a failure has failed the transfer by then.
-    pub async fn pump<F: Future<Output = Moved>>(
+    /// Starts batches while the window has room and the transfer is wanted, and waits for every one
+    /// that it started. If any stopped, this returns why, as [`combine`](Self::combine) ranks them.
+    pub async fn run_batches<F: Future<Output = Moved>>(
         &self,
         window: Window,
         mut start: impl FnMut(Vec<Segment>) -> F,
@@ -267,7 +271,8 @@ impl Job {
         }
     }
 
-    /// Takes in how one more batch ended. A failure counts for more than a decline.
+    /// Adds one more batch's result to those so far. The first failure wins, and fails the transfer
+    /// at once; without one, the first decline does.
     pub fn combine(&self, so_far: Moved, ended: Moved) -> Moved {
         match (so_far, ended) {
             (failed @ Err(Stop::Failed(_)), _) => failed,
@@ -279,13 +284,14 @@ impl Job {
         }
     }
 
+    /// Whether more batches may start: the transfer has not failed, been cancelled or timed out.
     pub fn is_wanted(&self) -> bool {
         self.check_deadline();
         self.progress.quietly(|progress| progress.is_open())
     }
 
     /// Ends once the transfer has failed, by a cancel or its deadline too.
-    pub async fn given_up(&self) {
+    pub async fn until_failed(&self) {
         self.progress.until(|progress| (!progress.is_open()).then_some(())).await
     }
 
@@ -336,7 +342,8 @@ impl Drop for Job {
         let (moved, telemetry) =
             (self.moved.take().unwrap_or_else(abandoned), *self.telemetry.lock());
         let is_by_connection = matches!(telemetry.path, XferPath::Packed | XferPath::Rma);
-        // Bytes land here only while a request is open, but at the peer until it confirms.
+        // A read's bytes stop landing once our own requests end. A write's over a connection can
+        // land until the peer confirms them, so if that failed, settling reports the error.
         let settled =
             if is_by_connection && self.op == XferOp::Write { moved.clone() } else { Ok(()) };
         let outcome = self.progress.quietly(Progress::commit).then(|| {

@@ -1,5 +1,16 @@
-//! Transfers. A `request` is a checked `plan` of copies. Each post of it makes a `job`, `choice` picks
-//! one of the `paths` for that, and the caller watches it through a `handle`. The `ledger` counts them.
+//! Transfers. A `request` is a checked `plan` of copies. Each post of it makes a `job`, `choice`
+//! picks one of the `paths` for that, and the caller watches it through a `handle`. The `ledger`
+//! counts them. Read `Transfers::post` here first, then `job.rs`. The methods of `Transfers` that
+//! make requests are in `request.rs`.
+//!
+//! A transfer between GPUs on one host, for example, goes like this:
+//!
+//! - `Transfers::post` makes the job, and spawns `run_on_worker` as a task on a worker.
+//! - That waits for the work that was on the pools' CUDA streams, and runs `paths/kernel.rs`.
+//! - The path has `Job::run_batches` cut the plan into batches, and gives each to `Gpus::copy`.
+//! - That queues it with `ucx_device::Copier`, whose thread runs the copy and wakes the task.
+//! - After the last batch, `conclude` ends the job, or starts it again on a slower path.
+//! - Dropping the job sends the notification, and wakes the caller through its `Progress`.
 
 mod choice;
 mod handle;
@@ -73,6 +84,7 @@ impl Transfers {
         }))
     }
 
+    /// Starts a job for `request`. An error here means that nothing was started.
     pub fn post(self: &Arc<Self>, request: &XferRequest) -> Result<Transfer> {
         let mut job = Job::new(self, request)?;
         let queued = queued_work(job.own_regions())?;
@@ -94,7 +106,7 @@ impl Transfers {
         if path == XferPath::Packed { &self.workers.native } else { &self.workers.stock }
     }
 
-    /// Sets `job` going on `path`, once the GPU has done the `queued` work.
+    /// Starts `job` on `path`, once the GPU has done the `queued` work.
     fn start_on(self: &Arc<Self>, path: XferPath, job: Arc<Job>, queued: Vec<QueuedWork>) {
         let (this, worker) = (self.clone(), self.worker_for(path));
         // Host copies need no worker, and are spared the hops to its thread and back.
@@ -106,6 +118,7 @@ impl Transfers {
         host::start(&self.copiers, job, copy, move |job, moved| this.conclude(path, job, moved));
     }
 
+    /// Runs a path as a task, with a timer for the job's deadline beside it.
     async fn run_on_worker(
         self: Arc<Self>,
         path: XferPath,
@@ -116,6 +129,8 @@ impl Transfers {
         let moving = async {
             await_queued_work(&job, worker, queued).await?;
             match path {
+                // `Direct` never gets here. `Cma` does only to confirm the peer's pid, and then
+                // starts again below, on the copier threads.
                 XferPath::Direct | XferPath::Cma => cma::confirm(&job).await,
                 XferPath::Kernel => kernel::run(&job, &self.regions.gpus).await,
                 XferPath::Staged => staged::run(&job, &self.stages).await,
@@ -123,6 +138,8 @@ impl Transfers {
                 XferPath::Rma => rma::run(&job).await,
             }
         };
+        // At the deadline this fails the job, which wakes the caller. It never wins the race, since
+        // the path must still wait for its batches under way.
         let timing = async {
             if let Some(left) = job.time_left() {
                 worker.sleep(left).await;
@@ -150,7 +167,8 @@ impl Transfers {
     }
 }
 
-/// No event says when the GPU gets that far, so this polls.
+/// Waits until the GPU has done `queued`, or the job has failed. Nothing wakes a task when a CUDA
+/// event is reached, so this polls.
 async fn await_queued_work(
     job: &Job,
     worker: &Worker<Shared>,

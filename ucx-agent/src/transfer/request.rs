@@ -147,9 +147,9 @@ impl Transfers {
         Ok(XferRequest { op, plan, peer, notification: None, timeout: None, agent })
     }
 
-    pub(super) fn check_own(&self, maker: &KeepAlive) -> Result<()> {
-        if maker.identity().incarnation != self.regions.identity.incarnation {
-            let message = format!("another agent, {:?}, prepared this", maker.identity().name);
+    pub(super) fn check_own(&self, agent: &KeepAlive) -> Result<()> {
+        if agent.identity().incarnation != self.regions.identity.incarnation {
+            let message = format!("another agent, {:?}, prepared this", agent.identity().name);
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         Ok(())
@@ -165,7 +165,7 @@ fn check_destinations(
 ) -> Result<()> {
     let local: Option<Vec<_>> = plan.local.iter().map(Weak::upgrade).collect();
     let remote: Option<Vec<_>> = plan.remote.iter().map(Weak::upgrade).collect();
-    // A region that is gone is the post's to report.
+    // If a region is gone, posting the request will report that.
     let (Some(local), Some(remote)) = (local, remote) else { return Ok(()) };
     if op == XferOp::Read {
         local.iter().try_for_each(|local| local.check_writable())?;

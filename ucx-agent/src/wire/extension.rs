@@ -1,7 +1,7 @@
 //! What our agents add to metadata, under a backend name that NIXL lacks and therefore skips.
 //!
 //! Each record begins with a version. One of an unknown version is skipped too, which leaves the
-//! peer usable as a stock NIXL agent.
+//! peer usable as if it were NIXL.
 
 use super::field::Reader;
 use crate::error::Result;

@@ -1,7 +1,11 @@
-//! NIXL's byte formats, as pure functions. No part of the API: the `unstable-wire` feature opens
-//! them to tests and fuzzing.
+//! NIXL's byte formats and our additions to them, as pure functions. They are no part of the API:
+//! the `unstable-wire` feature opens them to tests and fuzzing.
 //!
 //! Decoders check every count against the bytes that remain before they allocate.
+
+// Read `field.rs` first: it is the framing under NIXL's `metadata`, `list` and `notification`.
+// `pickle` is Python's wrapper around a list, `frame` the socket protocol, and `shape` checks UCX's
+// own addresses and keys. `extension`, `summary`, `packed` and `bulk` are ours alone.
 
 pub mod bulk;
 mod extension;

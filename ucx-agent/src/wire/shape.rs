@@ -9,7 +9,8 @@ use super::field::Reader;
 use crate::descriptor::MemType;
 use crate::error::Result;
 
-const LAST: u8 = 0x80;
+/// The flag on an address's last device, and on a device's last interface.
+const LAST_ENTRY: u8 = 0x80;
 
 /// Walks a worker address of version 1 or 2, packed without `UCX_UNIFIED_MODE`.
 pub fn check_worker_address(bytes: &[u8]) -> Result<()> {
@@ -79,9 +80,9 @@ fn walk_interfaces(bytes: &[u8], mut visit: impl FnMut([u8; 2], &[u8])) -> Resul
                 return Err(reader.malformed("is an endpoint's address"));
             }
             visit(transport, reader.take(len)?);
-            more = interface_flags & LAST == 0;
+            more = interface_flags & LAST_ENTRY == 0;
         }
-        if device_flags & LAST != 0 {
+        if device_flags & LAST_ENTRY != 0 {
             return Ok(());
         }
     }
@@ -110,11 +111,11 @@ pub fn check_key(bytes: &[u8]) -> Result<MemType> {
     Ok(if decode_key(bytes)?.memory_type == 0 { MemType::Dram } else { MemType::Vram })
 }
 
-/// A key as NIXL can unpack it. It lacks:
+/// A key as NIXL can unpack it. These memory domains are left out:
 ///
 /// - The domains that have nothing in it. UCX before 1.20 lists TCP's, which later ones refuse.
-/// - Given the memory's `address`, those of shared memory, which have that after a 4-byte or 8-byte id.
-///   NIXL refuses the whole agent if it runs as a user that may not attach one.
+/// - If `address` is given, those of shared memory, recognised by that address after a 4-byte or
+///   8-byte id. NIXL refuses the whole agent if it runs as a user that may not attach one.
 pub fn key_for_nixl(bytes: &[u8], address: Option<u64>) -> Result<Vec<u8>> {
     let PackedKey { memory_type, mut domains, trailer } = decode_key(bytes)?;
     let is_shared_memory = |key: &[u8]| {

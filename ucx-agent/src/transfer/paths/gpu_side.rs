@@ -1,4 +1,5 @@
-//! Of a job's two ends, the one whose GPUs do the copying.
+//! Picks which of a job's two ends decides the GPUs that copy, and gets spans for its regions. The
+//! copy is always launched by this process, also if that end is the peer's.
 
 use crate::fallback::Fallback;
 use crate::gpus::{Gpus, Reachable, Span};

@@ -24,7 +24,7 @@ where
         return then(job, moved);
     }
     let progress = job.progress.clone();
-    let state = Lock::new(State { batches: Batches::default(), moved: Ok(()), has_run_out: false });
+    let state = Lock::new(State { batches: Batches::default(), moved: Ok(()), is_drained: false });
     let work: Arc<dyn Work> = Arc::new(Shared { job_and_then: Some((job, then)), copy, state });
     progress.quietly(|progress| progress.copying = Some(Arc::downgrade(&work)));
     copiers.share(work);
@@ -41,7 +41,7 @@ struct State {
     batches: Batches,
     moved: Moved,
     /// Whether a thread has found no more to do, as opposed to the work being dropped undone.
-    has_run_out: bool,
+    is_drained: bool,
 }
 
 impl<F: FnOnce(Arc<Job>, Moved) + Send + Sync> Work for Shared<F> {
@@ -53,7 +53,7 @@ impl<F: FnOnce(Arc<Job>, Moved) + Send + Sync> Work for Shared<F> {
         let batch =
             may_go_on.then(|| state.batches.next(&job.plan.segments, STEP_SEGMENTS, STEP_BYTES));
         let Some(batch) = batch.flatten() else {
-            state.has_run_out = true;
+            state.is_drained = true;
             return false;
         };
         drop(state);
@@ -69,9 +69,9 @@ impl<F: FnOnce(Arc<Job>, Moved) + Send + Sync> Work for Shared<F> {
 
 impl<F: FnOnce(Arc<Job>, Moved)> Drop for Shared<F> {
     fn drop(&mut self) {
-        let State { moved, has_run_out, .. } = &*self.state.lock();
+        let State { moved, is_drained, .. } = &*self.state.lock();
         if let Some((job, then)) = self.job_and_then.take() {
-            then(job, if *has_run_out { moved.clone() } else { Err(no_thread().into()) });
+            then(job, if *is_drained { moved.clone() } else { Err(no_thread().into()) });
         }
     }
 }

@@ -8,9 +8,12 @@ use crate::transfer::job::{Job, Moved, Window};
 /// The second batch is made ready while the first runs.
 const WINDOW: Window = Window { batches: 2, segments_each: 16 << 10, bytes_each: 256 << 20 };
 
+/// First gets a span for every region, which is where mapping or pinning can decline the job. Then
+/// gives each batch to `Gpus::copy`.
 pub(in crate::transfer) async fn run(job: &Job, gpus: &Gpus) -> Moved {
     let side = GpuSide::of(job, gpus).await?;
-    // Each region of the other side, for each GPU that copies a block of it.
+    // For each region of the other side, by its index: its span for each GPU that copies a block of
+    // it.
     let mut others: Vec<Vec<(usize, Span)>> =
         vec![Vec::new(); job.local.len().max(job.remote.len())];
     for segment in &job.plan.segments {
@@ -20,7 +23,7 @@ pub(in crate::transfer) async fn run(job: &Job, gpus: &Gpus) -> Moved {
             spans.push((gpu, reach(gpus, gpu, side.other(job, other.region)).await?));
         }
     }
-    job.pump(WINDOW, |batch| {
+    job.run_batches(WINDOW, |batch| {
         let copied = gpus.copy(batch.iter().map(|segment| {
             let (on_gpu, other) = side.places(segment);
             let (gpu, span) = &side.regions[on_gpu.region];

@@ -10,7 +10,8 @@ use crate::fallback::Fallback;
 use crate::transfer::job::{Job, Moved};
 use crate::transfer::plan::Segment;
 
-/// A transfer this large would only sweep the caches, so its stores go around them.
+/// A transfer this large would only evict everything else from the CPU's caches, so its stores
+/// bypass them.
 const UNCACHED_BYTES: usize = 32 << 20;
 
 pub(in crate::transfer) fn copy(job: &Job, batch: &[Segment]) -> Moved {

@@ -9,7 +9,7 @@ use crate::transfer::plan::Segment;
 const WINDOW: Window = Window { batches: 2, segments_each: 1024, bytes_each: 8 << 20 };
 
 pub(in crate::transfer) async fn run(job: &Job) -> Moved {
-    let moved = job.pump(WINDOW, |batch| start(job, &batch)).await;
+    let moved = job.run_batches(WINDOW, |batch| start(job, &batch)).await;
     if job.op == XferOp::Read {
         return moved;
     }

@@ -1,4 +1,5 @@
-//! Staging buffers, in which blocks lie one after another on their way to or from a GPU.
+//! *Stages*: buffers in host memory, in which blocks lie one after another on their way to or from
+//! a GPU.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Weak};
@@ -40,7 +41,7 @@ impl Stages {
         Arc::new(Stages { regions, copiers, spare: Lock::default() })
     }
 
-    /// A stage with stale bytes in it. It is pinned if that can be.
+    /// A stage, pinned if possible. It may still hold bytes from its last use.
     pub(super) async fn take(self: &Arc<Self>) -> Stage {
         let take_spare = |is_pinned| {
             let mut spare = self.spare.lock();
@@ -81,7 +82,7 @@ pub(super) type GpuBlock<'a> = (usize, &'a Span, usize, usize);
 
 impl Stage {
     /// Has the GPU copy `blocks` into the stage from its start if `is_gather`, and else out of it.
-    pub async fn exchange(
+    pub async fn gather_or_scatter(
         mut self,
         stages: &Stages,
         is_gather: bool,
@@ -109,7 +110,7 @@ impl Deref for Stage {
 
     fn deref(&self) -> &[u8] {
         // SAFETY: the backing has that many initialised bytes. A kernel or UCX uses them only while
-        // `exchange` or an operation owns the stage.
+        // `gather_or_scatter` or an operation owns the stage.
         unsafe { slice::from_raw_parts(self.start, MAX_MESSAGE_BYTES) }
     }
 }
@@ -147,16 +148,16 @@ impl Drop for Stage {
 }
 
 /// The right to one stage for a transfer with a peer. It bounds the pinned memory at both ends.
-pub(super) struct Turn<'a>(&'a Peer);
+pub(super) struct StagePermit<'a>(&'a Peer);
 
-impl<'a> Turn<'a> {
-    pub async fn of(peer: &'a Peer) -> Turn<'a> {
+impl<'a> StagePermit<'a> {
+    pub async fn of(peer: &'a Peer) -> StagePermit<'a> {
         peer.stages_taken.until(|taken| (*taken < STAGES_PER_PEER).then(|| *taken += 1)).await;
-        Turn(peer)
+        StagePermit(peer)
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for StagePermit<'_> {
     fn drop(&mut self) {
         self.0.stages_taken.update(|taken| *taken -= 1);
     }

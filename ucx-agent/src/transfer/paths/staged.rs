@@ -1,13 +1,14 @@
-//! The path on one host between GPU memory and host memory that is not pinned. The kernel copies between
-//! the GPU and a stage, and the copiers between the stage and the host memory, for several at once.
+//! The path on one host between GPU memory and host memory that is not pinned. The kernel copies
+//! between the GPU and a stage (a pinned buffer: see `stage.rs`), and the copier threads between
+//! the stage and the host memory. Several stages are under way at once, so that the two overlap.
 
 use std::sync::Arc;
 
 use super::cma;
 use super::gpu_side::GpuSide;
-use super::stage::{Stage, Stages, Turn, WINDOW};
+use super::stage::{Stage, StagePermit, Stages, WINDOW};
 use crate::error::Error;
-use crate::peers::Crossing;
+use crate::peers::CmaCopy;
 use crate::transfer::job::{Job, Moved};
 use crate::transfer::plan::Segment;
 
@@ -16,7 +17,7 @@ pub(in crate::transfer) async fn run(job: &Arc<Job>, stages: &Arc<Stages>) -> Mo
     if side.is_local && (0..job.remote.len()).any(|index| job.there(index).bytes().is_none()) {
         cma::confirm(job).await?;
     }
-    job.pump(WINDOW, |batch| move_batch(job, &side, stages, batch)).await
+    job.run_batches(WINDOW, |batch| move_batch(job, &side, stages, batch)).await
 }
 
 async fn move_batch(
@@ -25,7 +26,7 @@ async fn move_batch(
     stages: &Arc<Stages>,
     batch: Vec<Segment>,
 ) -> Moved {
-    let _turn = Turn::of(&job.peer).await;
+    let _permit = StagePermit::of(&job.peer).await;
     if !job.is_wanted() {
         return Ok(());
     }
@@ -41,16 +42,16 @@ async fn move_batch(
     };
     let stage = stages.take().await;
     if is_from_gpu {
-        on_host(stage.exchange(stages, true, blocks).await?).await??;
+        on_host(stage.gather_or_scatter(stages, true, blocks).await?).await??;
     } else {
-        on_host(stage).await??.exchange(stages, false, blocks).await?;
+        on_host(stage).await??.gather_or_scatter(stages, false, blocks).await?;
     }
     Ok(())
 }
 
 fn copy_on_host(job: &Job, side: &GpuSide, batch: &[Segment], stage: &mut [u8]) -> Moved {
     let (_, is_from_gpu) = side.to_and_from(job, true, false);
-    let (mut rest, mut crossings) = (stage, Vec::new());
+    let (mut rest, mut cma_copies) = (stage, Vec::new());
     for segment in batch {
         let (_, place) = side.places(segment);
         let staged;
@@ -60,10 +61,13 @@ fn copy_on_host(job: &Job, side: &GpuSide, batch: &[Segment], stage: &mut [u8]) 
             Some(bytes) => bytes.read(place.offset, staged).map_err(Error::from)?,
             None => {
                 let there = job.remote[place.region].address() + place.offset as u64;
-                crossings.push(Crossing { here: staged.as_mut_ptr(), there, len: segment.len });
+                cma_copies.push(CmaCopy { here: staged.as_mut_ptr(), there, len: segment.len });
             }
         }
     }
+    if cma_copies.is_empty() {
+        return Ok(());
+    }
     // SAFETY: each is a part of the stage, which is borrowed, and whose slice is not used again.
-    if crossings.is_empty() { Ok(()) } else { unsafe { cma::cross(job, crossings.into_iter()) } }
+    unsafe { cma::copy_ranges(job, cma_copies.into_iter()) }
 }

@@ -16,13 +16,14 @@ use crate::fallback::Fallback;
 use crate::sync::race;
 use crate::transfer::job::{Job, Memory, Moved, Stop, deregistered};
 use crate::transfer::paths::gpu_side::reach;
-use crate::transfer::paths::stage::{Stage, Stages, Turn, WINDOW};
+use crate::transfer::paths::stage::{Stage, StagePermit, Stages, WINDOW};
 use crate::transfer::plan::Segment;
 use crate::wire::bulk::{MAX_DATA_BYTES, ReplyHead, RequestHead, Verdict};
 use crate::wire::packed::{SPAN_BYTES, Span};
 
-/// Copies `pieces` into `stage` if `is_gather`, and else out of it: by the kernel or by a copier.
-async fn exchange(
+/// Copies `pieces` into `stage` if `is_gather`, and else out of it: by the kernel or by a copier
+/// thread.
+async fn gather_or_scatter(
     stages: &Stages,
     mut stage: Stage,
     is_gather: bool,
@@ -49,7 +50,7 @@ async fn exchange(
     for (piece, (gpu, span)) in pieces.iter().zip(&spans) {
         blocks.extend(piece.blocks.iter().map(|&(offset, len)| (*gpu, span, offset, len)));
     }
-    Ok(stage.exchange(stages, is_gather, blocks).await?)
+    Ok(stage.gather_or_scatter(stages, is_gather, blocks).await?)
 }
 
 /// Sends the first `len` bytes of `stage`. A failure shows as the end of the endpoint.
@@ -61,12 +62,13 @@ fn send_stage(
     len: usize,
 ) -> ucx::Result<()> {
     // Beyond what one eager message holds, UCX would reassemble the data in a buffer of its own.
-    let protocol = if len > 4096 { Protocol::Rendezvous } else { Protocol::Eager };
+    const MAX_EAGER_BYTES: usize = 4096;
+    let protocol = if len > MAX_EAGER_BYTES { Protocol::Rendezvous } else { Protocol::Eager };
     let envelope = AmEnvelope::new(id).header(head).protocol(protocol);
     started(endpoint.am_send(envelope, Slice::new(stage, ..len)?))
 }
 
-/// Starts a request for `batch`, which for a write `stage` has the bytes of.
+/// Starts a request for `batch`. For a write, `stage` holds the batch's bytes.
 pub(super) fn call<'a>(
     packing: &'a Packing,
     job: &Job,
@@ -90,13 +92,14 @@ pub(super) fn call<'a>(
 
 /// The initiator's side of one batch.
 pub(super) async fn move_batch(packing: &Packing, job: &Job, batch: Vec<Segment>) -> Moved {
-    let (stages, _turn) = (&packing.stages, Turn::of(&job.peer).await);
+    let (stages, _permit) = (&packing.stages, StagePermit::of(&job.peer).await);
     while job.is_wanted() {
         let local = pieces::local(job, &batch);
         let (stage, destinations) = match job.op {
-            XferOp::Write => {
-                (Some(exchange(stages, stages.take().await, true, local).await?), Vec::new())
-            }
+            XferOp::Write => (
+                Some(gather_or_scatter(stages, stages.take().await, true, local).await?),
+                Vec::new(),
+            ),
             XferOp::Read => (None, local),
         };
         let Some(reply) = call(packing, job, &batch, stage).reply(job, Format::Bulk).await? else {
@@ -113,7 +116,7 @@ pub(super) async fn move_batch(packing: &Packing, job: &Job, batch: Vec<Segment>
                 let Ok(stage) = receive(data, stages, job.peer.for_messages()).await else {
                     continue;
                 };
-                exchange(stages, stage, false, destinations).await?;
+                gather_or_scatter(stages, stage, false, destinations).await?;
             }
             (Verdict::Done, _) => {}
         }
@@ -182,7 +185,7 @@ async fn carry_out(
     if data_len != if op == XferOp::Write { total } else { 0 } {
         return Err(pieces::wrong_size());
     }
-    match exchange(&packing.stages, stage, op == XferOp::Read, found).await {
+    match gather_or_scatter(&packing.stages, stage, op == XferOp::Read, found).await {
         Ok(stage) if op == XferOp::Read => {
             Ok((ReplyHead { call, verdict: Verdict::Done }, Some((stage, total))))
         }

@@ -108,7 +108,8 @@ impl<'a> Call<'a> {
             Ok(())
         };
         let closed = async { Err(job.peer.for_messages().closed().await) };
-        let ended = race(answered, race(closed, a_later_reply(self.packing, job, format))).await;
+        let ended =
+            race(answered, race(closed, probe_until_answered(self.packing, job, format))).await;
         if !self.withdraw() {
             return Ok(Some(self.answer.reply.until(Option::take).await));
         }
@@ -132,8 +133,9 @@ impl Drop for Call<'_> {
     }
 }
 
-/// After a pause, sends empty requests until the target has answered one.
-async fn a_later_reply(packing: &Packing, job: &Job, format: Format) -> ucx::Result<()> {
+/// After a pause, sends empty requests until the target has answered one. It answers in order, so
+/// an earlier reply that is still missing then has been lost.
+async fn probe_until_answered(packing: &Packing, job: &Job, format: Format) -> ucx::Result<()> {
     let (worker, mut pause) = (job.peer.for_messages().worker(), FIRST_PAUSE);
     worker.sleep(pause).await;
     loop {

@@ -1,8 +1,11 @@
 //! The path between our agents where UCX would emulate RMA, at a system call or more for each
 //! block: blocks travel in large active messages, which the target checks, applies and answers.
-//! `small` has the messages for host memory, and `bulk` those for GPUs.
+//! `small` has the messages for host memory, and `bulk` those for GPUs. Read `small` first. Both
+//! use `calls` to match replies with requests, and `pieces` to find the blocks in this agent's
+//! memory.
 //!
-//! The target need not have loaded the initiator, so each request has the address to answer to.
+//! The *initiator* is the agent that posted the transfer, and the *target* is its peer. The target
+//! need not have loaded the initiator, so each request has the address to answer to.
 
 mod bulk;
 mod calls;
@@ -128,8 +131,8 @@ fn started<B: ucx::Buffer>(
 
 pub(in crate::transfer) async fn run(job: &Job, packing: &Packing) -> Moved {
     if job.all_memory().all(|memory| memory.is_on_host()) {
-        job.pump(small::WINDOW, |batch| small::move_batch(packing, job, batch)).await
+        job.run_batches(small::WINDOW, |batch| small::move_batch(packing, job, batch)).await
     } else {
-        job.pump(stage::WINDOW, |batch| bulk::move_batch(packing, job, batch)).await
+        job.run_batches(stage::WINDOW, |batch| bulk::move_batch(packing, job, batch)).await
     }
 }
