@@ -50,7 +50,8 @@ pub(crate) fn failed(action: impl Display) -> impl FnOnce(DriverError) -> Error 
 /// Makes `context` the thread's current one. cudarc's own call would instead give up on an error
 /// that some destructor has left in the context.
 pub(crate) fn bind(context: &CudaContext) -> Result<()> {
-    // SAFETY: the handle is valid while `context` lives, and `keep` sees to the time after.
+    // SAFETY: the handle is valid while `context` lives, and `keep` makes it live as long as the
+    // process.
     unsafe { result::ctx::set_current(context.cu_ctx()) }
         .map_err(failed(format_args!("using GPU {}", context.ordinal())))
 }
@@ -65,8 +66,12 @@ pub(crate) fn exchange_capture_mode(mut mode: CaptureMode) -> Result<CaptureMode
     status.result().map(|()| mode).map_err(failed("setting a thread's capture mode"))
 }
 
-/// Makes `calls` in `context` on a thread that is not ours, and leaves the thread as it was.
-pub(crate) fn as_guest<T>(context: &CudaContext, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Runs `calls` with `context` current, and then restores the thread's context and capture mode. It
+/// is for threads that are not this crate's.
+pub(crate) fn with_context<T>(
+    context: &CudaContext,
+    calls: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     let mode = exchange_capture_mode(RELAXED)?;
     // SAFETY: the handle is valid while `context` lives, and it is popped below.
     let pushed = unsafe { cuda::cuCtxPushCurrent_v2(context.cu_ctx()) }.result();

@@ -73,8 +73,8 @@ impl Gpu {
         driver::bind(self.stream.context())
     }
 
-    /// Waits for the work that is queued on the stream. Copies of borrowed memory rely on this,
-    /// so an error that cudarc has put by is reported only after the wait.
+    /// Waits for the work that is queued on the stream. Copies of borrowed memory rely on this, so
+    /// an error that cudarc has recorded earlier is reported only after the wait.
     pub(crate) fn synchronize(&self) -> Result<()> {
         self.bind()?;
         // SAFETY: the stream lives as long as `self`, and its context is current.

@@ -30,6 +30,13 @@
 //! The CUDA driver is loaded at run time, so building needs no CUDA toolkit. UCX must have its CUDA
 //! module, which the vendored one lacks. Lists and counters need UCX 1.20 or later.
 
+// Reading order: `gpu.rs` first, then `buffer.rs` and `region.rs` for memory. `copier/` (copies
+// that the host starts) and `list/` (puts that kernels start) are independent of each other.
+// `driver.rs` wraps CUDA's calls, and `calls/` UCX's.
+//
+// `Gpu`'s methods are beside what they make: `alloc` and `upload` in `buffer.rs`, `expose` in
+// `region.rs`, `list` in `list/builder.rs`, `counter` in `counter.rs`, and the rest in `gpu.rs`.
+
 mod buffer;
 mod calls;
 mod copier;

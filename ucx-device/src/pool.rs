@@ -35,8 +35,9 @@ impl Pool {
 
     /// The address of at least `len` uninitialised bytes on `gpu`, valid while the lease lives.
     pub(crate) fn take(self: &Arc<Self>, gpu: &Gpu, len: usize) -> Result<(u64, Lease)> {
-        // Small regions of any size can then share blocks.
-        let size = len.max(4096);
+        // With this, small regions of any size can reuse each other's blocks.
+        const MIN_BLOCK_BYTES: usize = 4096;
+        let size = len.max(MIN_BLOCK_BYTES);
         let fits = |block: &Block| {
             block.gpu.stream().context() == gpu.stream().context()
                 && (size..=size.saturating_mul(2)).contains(&block.size)

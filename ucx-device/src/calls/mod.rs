@@ -1,4 +1,7 @@
 //! UCX's device calls. Each generation of them has a module with the same functions.
+//!
+//! The build picks one: `split.rs` for UCX 1.21 and later (read this one first), `paired.rs` for
+//! 1.20, and `none.rs` before that. `common.rs` has what the first two share.
 
 #[cfg(ucx_1_20)]
 mod common;

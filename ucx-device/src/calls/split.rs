@@ -25,7 +25,7 @@ fn remote_element(target: &Target) -> Element {
 /// Asks for a list that UCX refuses at its second element, after it has looked at the endpoint of
 /// the first. A real list is no safe way to ask: it crashes on a key from before the wireup.
 ///
-/// The key is that of no memory, because 1.21 skips the look for one that it can map.
+/// The key is an empty one, because UCX 1.21 does not check the endpoint for a key that it can map.
 ///
 /// # Safety
 ///

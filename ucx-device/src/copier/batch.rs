@@ -46,9 +46,11 @@ impl Batch {
         Ok(())
     }
 
-    /// Neighbours mostly share their spans, and holding one twice does no harm.
+    /// Keeps `span` alive. Only the latest few spans are searched for it: neighbouring blocks
+    /// mostly share theirs, and holding one twice does no harm.
     fn hold(&mut self, span: &Span) {
-        if !self.spans.iter().rev().take(4).any(|held| held.is_same_as(span)) {
+        const RECENT_SPANS: usize = 4;
+        if !self.spans.iter().rev().take(RECENT_SPANS).any(|held| held.is_same_as(span)) {
             self.spans.push(span.clone());
         }
     }

@@ -14,16 +14,18 @@ use crate::gpu::Gpu;
 
 /// `kernels/copy_blocks.cu`, in a PTX that every CUDA 12 driver compiles for its own GPU.
 const PTX: &str = concat!(include_str!("../../kernels/copy_blocks.ptx"), "\0");
-/// The most that the kernel allows.
+/// The most that the kernel allows. This "block" is CUDA's group of threads, not a block to copy.
 const THREADS_PER_BLOCK: u32 = 512;
 const WARPS_PER_BLOCK: usize = THREADS_PER_BLOCK as usize / 32;
 /// A warp copies one piece at a time, so longer blocks are cut to spread them over the GPU.
 const PIECE_BYTES: u64 = 16 << 10;
 const PIECES_PER_LAUNCH: usize = 32 << 10;
-/// So few blocks go to the GPU's copy engine, which needs no free multiprocessor.
+/// A batch of at most this many blocks skips the kernel. `cuMemcpyAsync` gives them to the GPU's
+/// own copy hardware, which needs no free multiprocessor.
 const FEW_BLOCKS: usize = 4;
 
-/// An entry of the kernel's table.
+/// An entry of the kernel's table, laid out as `Piece` in `copy_blocks.cu`. A batch keeps whole
+/// blocks in this form too, before they are cut.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Piece {
@@ -41,13 +43,13 @@ impl Piece {
     }
 }
 
-/// Make, use and drop it with its GPU's context current.
+/// The loaded kernel and what a launch needs. Make, use and drop it with its GPU's context current.
 pub(super) struct Engine {
     module: cuda::CUmodule,
     kernel: cuda::CUfunction,
     stream: cuda::CUstream,
     table: PinnedBytes,
-    most_blocks: u32,
+    max_thread_blocks: u32,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -69,7 +71,8 @@ impl Engine {
             kernel: ptr::null_mut(),
             stream: ptr::null_mut(),
             table: PinnedBytes::new(PIECES_PER_LAUNCH * size_of::<Piece>())?,
-            most_blocks: multiprocessors.map_or(all.div_ceil(4), |wanted| wanted.get().min(all)),
+            max_thread_blocks: multiprocessors
+                .map_or(all.div_ceil(4), |wanted| wanted.get().min(all)),
         };
         engine.open_handles().map_err(failed)?;
         engine.try_on_scratch()?;
@@ -145,7 +148,7 @@ impl Engine {
             unsafe { self.table.as_ptr().cast::<Piece>().add(count).write(piece) };
             count += 1;
         }
-        let blocks = self.most_blocks.min(count.div_ceil(WARPS_PER_BLOCK) as u32);
+        let blocks = self.max_thread_blocks.min(count.div_ceil(WARPS_PER_BLOCK) as u32);
         let mut arguments: [*mut c_void; 2] = [(&raw mut table).cast(), (&raw mut count).cast()];
         let (grid, block) = ((blocks, 1, 1), (THREADS_PER_BLOCK, 1, 1));
         // SAFETY: the arguments have the kernel's types, and the pieces are the caller's promise.

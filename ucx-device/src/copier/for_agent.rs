@@ -29,7 +29,8 @@ pub fn gpu_of(region: &Region) -> Option<usize> {
 }
 
 /// The GPU that should copy between this process's host memory and a peer's GPU memory. A context
-/// costs hundreds of megabytes, so one that is open already comes before the memory's own.
+/// costs hundreds of megabytes, so a GPU whose context is open already is preferred to the GPU that
+/// holds the memory.
 pub fn gpu_to_reach(descriptor: &Descriptor) -> Result<usize> {
     driver::require()?;
     let (key, len) = (descriptor.raw_key(), descriptor.len() as u64);
@@ -101,7 +102,7 @@ pub fn allocate_pinned(copier: &Copier, len: usize) -> Pending<Span> {
     copier.setup.run(move || {
         let bytes = PinnedBytes::new(len)?;
         // SAFETY: the bytes are the span's alone.
-        Ok(unsafe { Span::new(None, bytes.address(), len, setup.adopt(bytes)) })
+        Ok(unsafe { Span::new(None, bytes.address(), len, setup.wrap_for_drop(bytes)) })
     })
 }
 

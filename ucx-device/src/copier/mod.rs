@@ -1,8 +1,14 @@
 //! Copies many scattered blocks with one kernel, where UCX would make a driver call for each.
 //!
-//! A kernel's fault ends its whole CUDA context, with the application's own work. So the kernel gets
-//! only addresses within a [`Span`], which was checked when it was made and lives until the copy ends.
-//! `span` and `pin` make those, `engine` launches, and `thread` keeps both off the caller's thread.
+//! A kernel's fault ends its whole CUDA context, with the application's own work. So the kernel
+//! gets only addresses within a [`Span`], which was checked when it was made and lives until the
+//! copy ends.
+//!
+//! Read `Copier::copy` here first. It takes a `Batch` (`batch.rs`) and queues it on a thread
+//! (`thread.rs`), where `engine.rs` launches `kernels/copy_blocks.cu` and waits for it. The result
+//! then wakes whoever awaits the `Pending`. The methods of `Copier` that make spans are in
+//! `span.rs`, with `pin.rs` for host memory. `for_agent.rs` and `queued.rs` serve `ucx-agent`
+//! alone.
 
 mod batch;
 mod engine;
@@ -50,6 +56,7 @@ use crate::gpu::Gpu;
 pub struct Copier {
     gpu: Gpu,
     engine: Arc<DroppedOn<Engine>>,
+    /// Runs the engine, one batch at a time.
     copying: Thread,
     /// Mapping, pinning and undoing those can wait for any kernel, and must not hold up copies.
     setup: Thread,
@@ -73,7 +80,12 @@ impl Copier {
         let (copying, setup) = (Thread::start("gpu-copy", gpu)?, Thread::start("gpu-setup", gpu)?);
         let loading = gpu.clone();
         let engine = setup.run(move || Engine::load(&loading, multiprocessors)).wait()?;
-        Ok(Copier { gpu: gpu.clone(), engine: Arc::new(setup.adopt(engine)), copying, setup })
+        Ok(Copier {
+            gpu: gpu.clone(),
+            engine: Arc::new(setup.wrap_for_drop(engine)),
+            copying,
+            setup,
+        })
     }
 
     /// Copies the blocks of `batch`, in no order among themselves, and after earlier batches.

@@ -1,5 +1,6 @@
-//! Waiting for a pool's stream without blocking. It happens on the application's threads and on
-//! workers', whose current context and graph captures must not be disturbed.
+//! Finding out, without blocking, when the work now on a GPU region's CUDA stream has ended. These
+//! calls run on the application's threads and on workers' threads, so they must not disturb a
+//! thread's current context or a graph capture.
 
 use std::ptr;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use cudarc::driver::sys::{self as cuda, CUevent_flags, CUresult, CUstreamCapture
 use cudarc::driver::{CudaContext, CudaStream, DeviceSlice, result};
 use ucx::{Error, ErrorKind, Result};
 
-use crate::driver::{as_guest, failed};
+use crate::driver::{failed, with_context};
 use crate::region::GpuRegion;
 
 /// The end of the work that was queued on a region's stream at some moment.
@@ -26,7 +27,7 @@ impl QueuedWork {
         for stream in regions.map(DeviceSlice::stream) {
             if !seen.contains(&stream) {
                 seen.push(stream);
-                queued.extend(as_guest(stream.context(), || QueuedWork::on(stream))?);
+                queued.extend(with_context(stream.context(), || QueuedWork::on(stream))?);
             }
         }
         Ok(queued)
@@ -64,14 +65,14 @@ impl QueuedWork {
     /// Whether the GPU has done the work.
     pub fn has_ended(&self) -> Result<bool> {
         // SAFETY: the event lives until the drop.
-        as_guest(&self.context, || has_ended(unsafe { cuda::cuEventQuery(self.event()) }))
+        with_context(&self.context, || has_ended(unsafe { cuda::cuEventQuery(self.event()) }))
     }
 }
 
 impl Drop for QueuedWork {
     fn drop(&mut self) {
         // SAFETY: nothing else has the event. The driver frees a pending one once it is reached.
-        _ = as_guest(&self.context, || Ok(unsafe { result::event::destroy(self.event()) }));
+        _ = with_context(&self.context, || Ok(unsafe { result::event::destroy(self.event()) }));
     }
 }
 

@@ -1,4 +1,7 @@
 //! Memory that the copy kernel can use, and how each kind of memory becomes such.
+//!
+//! To *reach* a region is to make its span. That checks GPU memory of this process, maps a peer's,
+//! and pins host memory.
 
 use std::sync::Arc;
 use std::{fmt, ptr};
@@ -82,13 +85,13 @@ impl Copier {
     /// Reaches a region of this process that is in GPU memory: this GPU's, or that of one to which
     /// it has peer access.
     pub fn reach(&self, region: &Region) -> Pending<Span> {
-        let (gpu, region) = (self.gpu.clone(), self.setup.adopt(region.clone()));
+        let (gpu, region) = (self.gpu.clone(), self.setup.wrap_for_drop(region.clone()));
         self.setup.run(move || {
             let (start, len) = (region.as_ptr().addr() as u64, region.len());
             // Virtual memory can be many allocations side by side, with gaps.
             let mut next = start;
             while next < start + len as u64 {
-                admit(&gpu, next)?;
+                enable_access(&gpu, next)?;
                 next = allocation_at(next)?.end;
             }
             // SAFETY: every byte is mapped for this GPU, and the region keeps it so.
@@ -144,7 +147,9 @@ impl Copier {
             }
             let address = device_address(start)?;
             // SAFETY: the pages stay mapped and pinned while those two live.
-            Ok(unsafe { Span::new(Some(&this.gpu), address, len, this.setup.adopt((pin, keeper))) })
+            Ok(unsafe {
+                Span::new(Some(&this.gpu), address, len, this.setup.wrap_for_drop((pin, keeper)))
+            })
         })
     }
 
@@ -153,7 +158,8 @@ impl Copier {
         let mut failure = "its key has no handle for all of it: allocate it with cuMemAlloc, not from a pool or as virtual memory".to_owned();
         for shared in allocations_holding(key, descriptor.address(), len as u64) {
             let [mut likely, mut other] = shared.handles;
-            // Most peers run our own release, so its guess goes first and its error is reported.
+            // Where the handle lies in a key depends on the peer's UCX release. Most peers run the
+            // same as this process, so that place is tried first and its error is reported.
             if Version::loaded() < Version::new(1, 22, 0) {
                 (likely, other) = (other, likely);
             }
@@ -167,7 +173,7 @@ impl Copier {
                 let address = reference.base + shared.offset;
                 // SAFETY: the range lies in the allocation, which the reference keeps mapped.
                 return Ok(unsafe {
-                    Span::new(Some(&self.gpu), address, len, self.setup.adopt(reference))
+                    Span::new(Some(&self.gpu), address, len, self.setup.wrap_for_drop(reference))
                 });
             }
             failure = "its allocation is smaller than its key says".to_owned();
@@ -180,7 +186,7 @@ impl Copier {
 }
 
 /// Lets the kernels of `gpu`, which is current, use the allocation at `address`.
-fn admit(gpu: &Gpu, address: u64) -> Result<()> {
+fn enable_access(gpu: &Gpu, address: u64) -> Result<()> {
     let ordinal = gpu.ordinal();
     let refuse = |why| {
         let message = format!("GPU {ordinal} cannot reach the memory at {address:#x}, which {why}");

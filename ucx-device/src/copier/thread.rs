@@ -13,46 +13,50 @@ use ucx::{Error, ErrorKind, Result};
 use crate::driver;
 use crate::gpu::Gpu;
 
-type Errand = Box<dyn FnOnce() + Send>;
+type QueuedCall = Box<dyn FnOnce() + Send>;
 
-/// Runs errands in order, and ends when the last clone is gone and all are done.
+/// Runs queued work in order, and ends when the last clone is gone and all is done.
 #[derive(Clone)]
 pub(super) struct Thread {
-    errands: mpsc::Sender<Errand>,
+    queue: mpsc::Sender<QueuedCall>,
     gpu: Gpu,
 }
 
 impl Thread {
     pub(super) fn start(name: &str, gpu: &Gpu) -> Result<Thread> {
-        let (sender, errands) = mpsc::channel::<Errand>();
-        // An errand can run a user's destructor. The panic hook reports its panic, and the rest go on.
-        let serve =
-            move || errands.into_iter().for_each(|it| _ = catch_unwind(AssertUnwindSafe(it)));
+        let (sender, queue) = mpsc::channel::<QueuedCall>();
+        // Work can run a user's destructor. The panic hook reports its panic, and the rest goes on.
+        let serve = move || {
+            for work in queue {
+                _ = catch_unwind(AssertUnwindSafe(work));
+            }
+        };
         thread::Builder::new().name(name.into()).spawn(serve).map_err(|error| {
             Error::new(ErrorKind::Exhausted, format!("starting a thread for the GPU: {error}"))
         })?;
-        let (thread, gpu) = (Thread { errands: sender, gpu: gpu.clone() }, gpu.clone());
+        let (thread, gpu) = (Thread { queue: sender, gpu: gpu.clone() }, gpu.clone());
         let enter =
             move || gpu.bind().and_then(|()| driver::exchange_capture_mode(driver::RELAXED));
         thread.run(enter).wait().map(|_| thread)
     }
 
-    /// Queues `errand`. All that it holds is dropped before its result can be seen.
+    /// Queues `work`. All that it holds is dropped before its result can be seen.
     pub(super) fn run<T: Send + 'static>(
         &self,
-        errand: impl FnOnce() -> Result<T> + Send + 'static,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Pending<T> {
         let (sender, result) = oneshot::channel();
-        // If the errand is not run to its end, the dropped sender says so.
-        _ = self.errands.send(Box::new(move || {
+        // If the work is not run to its end, the dropped sender says so.
+        _ = self.queue.send(Box::new(move || {
             if !sender.is_canceled() {
-                _ = sender.send(errand());
+                _ = sender.send(work());
             }
         }));
         Pending(result)
     }
 
-    pub(super) fn adopt<T: Send>(&self, value: T) -> DroppedOn<T> {
+    /// Wraps `value` so that it is dropped on this thread, wherever the wrapper is dropped.
+    pub(super) fn wrap_for_drop<T: Send>(&self, value: T) -> DroppedOn<T> {
         DroppedOn { value: Some(value), thread: self.clone() }
     }
 }
@@ -75,7 +79,7 @@ impl<T: Send> Deref for DroppedOn<T> {
 impl<T: Send> Drop for DroppedOn<T> {
     fn drop(&mut self) {
         let (value, gpu) = (self.value.take(), self.thread.gpu.clone());
-        _ = self.thread.errands.send(Box::new(move || {
+        _ = self.thread.queue.send(Box::new(move || {
             _ = catch_unwind(AssertUnwindSafe(|| drop(value)));
             // Freeing another GPU's memory leaves that GPU current.
             _ = gpu.bind();

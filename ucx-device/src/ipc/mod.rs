@@ -1,4 +1,6 @@
 //! Other processes' GPU memory, opened through the CUDA handles in UCX's keys.
+//!
+//! Read `key.rs` first, which finds the handles. `Reference`, here, opens one.
 
 pub(crate) mod key;
 

@@ -1,4 +1,4 @@
-//! Makes an endpoint shake hands, and tells when it has.
+//! Starts UCX's handshake (its *wireup*) on an endpoint, and tells when it has ended.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -9,9 +9,9 @@ use ucx::raw::Access;
 use ucx::{Endpoint, Result, Threading};
 use ucx_sys as sys;
 
-/// An endpoint from a worker address shakes hands only once it needs an answer. So this is an empty
-/// active message with the reply flag, which UCX holds back until the handshake has ended. It goes to
-/// the id that the `ucx` crate reserves and ignores. Dropping this does not stop it.
+/// An endpoint from a worker address starts its handshake only once it needs an answer. So this is
+/// an empty active message with the reply flag, which UCX holds back until the handshake has ended.
+/// It goes to the id that the `ucx` crate reserves and ignores. Dropping this does not stop it.
 pub(super) struct Handshake<'a, M: Threading> {
     endpoint: &'a Endpoint<M>,
     /// UCX's request, or null if the message went at once. It is used only with the worker locked.

@@ -1,4 +1,9 @@
-//! Device memory lists.
+//! Device memory lists, through which a GPU kernel puts to peers.
+//!
+//! Read `builder.rs` first: it collects and checks the elements. `wireup.rs` then waits for each
+//! endpoint's *wireup*, which is UCX's handshake, with `handshake.rs` to start that and
+//! `timeout.rs` for the deadline. `create.rs` makes the list, and `mapping.rs` keeps the peers'
+//! memory mapped.
 
 pub(crate) mod builder;
 mod create;

@@ -15,7 +15,7 @@ use crate::pause::Pauses;
 /// Only the list's own worker can end a pause early, so the others wait at most this long.
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 /// Bounds one round of progress, for workers that always have something to do.
-const MOST_TURNS: usize = 64;
+const MAX_TURNS: usize = 64;
 
 pub(super) async fn run<M: Threading, N: Threading>(
     elements: &Elements<M>,
@@ -30,11 +30,12 @@ pub(super) async fn run<M: Threading, N: Threading>(
     let mut pauses = Pauses::new(timeout, LONGEST_PAUSE);
     let (mut retries, mut is_last) = (0, false);
     // From 1.23 UCX makes a list without waiting for the peer, so only the handshake itself tells.
-    let ucx_tells = Version::loaded() < Version::new(1, 23, 0);
-    let awaited = endpoints.iter().filter(|_| !ucx_tells).map(|&it| Handshake::start(it));
+    let ucx_reports_wireup = Version::loaded() < Version::new(1, 23, 0);
+    let awaited = endpoints.iter().filter(|_| !ucx_reports_wireup).map(|&it| Handshake::start(it));
     let awaited = awaited.collect::<Result<Vec<_>>>()?;
     loop {
-        let mut waiting = if ucx_tells { unconnected(&endpoints)? } else { unanswered(&awaited)? };
+        let mut waiting =
+            if ucx_reports_wireup { unconnected(&endpoints)? } else { unanswered(&awaited)? };
         if waiting.is_empty() {
             // UCX calls an endpoint connected one progress before its lanes can be used.
             worker.progress();
@@ -46,8 +47,11 @@ pub(super) async fn run<M: Threading, N: Threading>(
         if is_last {
             return Err(timed_out(&waiting, pauses.waited()));
         }
-        if retries == 0 && ucx_tells {
-            waiting.into_iter().try_for_each(|it| Handshake::start(it).map(drop))?;
+        if retries == 0 && ucx_reports_wireup {
+            for endpoint in waiting {
+                // The handshake goes on after the drop.
+                drop(Handshake::start(endpoint)?);
+            }
         }
         _ = worker.next_event().timeout(pauses.next()).await;
         // The clock is read first, so that an attempt follows the last progress.
@@ -86,7 +90,14 @@ fn is_not_connected<M: Threading>(error: &Error, endpoints: &[&Endpoint<M>]) -> 
 /// Drives all workers until they are idle. Returns whether any had work.
 fn progress<M: Threading, N: Threading>(worker: &Worker<M>, others: &[Worker<N>]) -> bool {
     let turn = || others.iter().fold(worker.progress(), |any, other| other.progress() | any);
-    (0..MOST_TURNS).take_while(|_| turn()).count() > 0
+    let mut had_work = false;
+    for _ in 0..MAX_TURNS {
+        if !turn() {
+            break;
+        }
+        had_work = true;
+    }
+    had_work
 }
 
 fn timed_out<M: Threading>(waiting: &[&Endpoint<M>], waited: Duration) -> Error {
