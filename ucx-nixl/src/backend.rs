@@ -63,7 +63,7 @@ impl Backend {
     }
 
     /// Logs a parameter that has no effect here, unless it has its default.
-    pub(crate) fn pass_over(self, name: &str, value: &str) {
+    pub(crate) fn warn_if_ignored(self, name: &str, value: &str) {
         if self.default_params().get(name).is_none_or(|default| default != value) {
             tracing::warn!(
                 "the {} parameter {name}={value} has no effect in ucx-nixl",

@@ -92,7 +92,8 @@ pub(crate) fn as_runs(
     blocks: impl ExactSizeIterator<Item = StridedDescriptor>,
 ) -> Option<Vec<StridedDescriptor>> {
     // Picking a block from uneven runs takes a search, which many runs would make slow.
-    let most_runs = blocks.len() / 16;
+    const MIN_BLOCKS_PER_RUN: usize = 16;
+    let max_runs = blocks.len() / MIN_BLOCKS_PER_RUN;
     let mut runs = Vec::<StridedDescriptor>::new();
     let mut last_addr = 0;
     for block in blocks {
@@ -107,7 +108,7 @@ pub(crate) fn as_runs(
             }
             _ => runs.push(block),
         }
-        if runs.len() > most_runs {
+        if runs.len() > max_runs {
             return None;
         }
     }

@@ -5,7 +5,8 @@ use std::{env, io};
 
 use tracing::Level;
 
-/// Each front end is a library with its own copy of `tracing`, so this takes nothing from its host.
+/// Each front end is a library with its own copy of `tracing`, so setting the global subscriber
+/// here does not affect the host program's.
 pub(crate) fn start() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {

@@ -20,12 +20,12 @@ use ucx_agent::XferRequest;
 use crate::backend::Backend;
 use crate::error::{Result, Status};
 use crate::posix;
-use crate::sync::{Maker, lock};
+use crate::sync::{OwningProcess, lock};
 
 /// How long the first [`Request::release`] waits for the blocks that are under way.
-const PATIENCE_TO_RELEASE: Duration = Duration::from_secs(1);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a drop waits for them before it gives up on the peer.
-const PATIENCE_TO_DROP: Duration = Duration::from_secs(10);
+const DROP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How a transfer stands, unless it has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +74,7 @@ pub(crate) struct Meter {
     pub has_telemetry: bool,
     /// The rate of the last transfer that was seen to end, or 0.
     pub bytes_per_second: AtomicU64,
-    pub maker: Maker,
+    pub process: OwningProcess,
 }
 
 /// A transfer that can be posted again whenever it has ended.
@@ -84,10 +84,10 @@ pub(crate) struct Meter {
 pub struct Request {
     work: Work,
     meter: Arc<Meter>,
-    life: Mutex<Life>,
+    posts: Mutex<PostState>,
 }
 
-struct Life {
+struct PostState {
     notification: Option<Vec<u8>>,
     /// It is shared so that no lock is held while a release waits.
     last_post: Option<Arc<Post>>,
@@ -101,8 +101,8 @@ impl Request {
         meter: Arc<Meter>,
     ) -> Result<Request> {
         work.check_notification(notification.as_deref())?;
-        let life = Life { notification, last_post: None, has_waited_to_release: false };
-        Ok(Request { work, meter, life: Mutex::new(life) })
+        let posts = PostState { notification, last_post: None, has_waited_to_release: false };
+        Ok(Request { work, meter, posts: Mutex::new(posts) })
     }
 
     /// The backend that carries it.
@@ -115,23 +115,23 @@ impl Request {
 
     /// Starts a transfer. `Some` replaces the notification, for later posts too, or takes it away.
     pub fn post(&self, notification: Option<Option<&[u8]>>) -> Result<State> {
-        let mut life = lock(&self.life);
-        if life.last_post.as_ref().is_some_and(|post| !post.transfer.settles(Duration::ZERO)) {
+        let mut posts = lock(&self.posts);
+        if posts.last_post.as_ref().is_some_and(|post| !post.transfer.settles(Duration::ZERO)) {
             return Err(
                 Status::RepostActive.because("the request's last transfer is still under way")
             );
         }
         if let Some(notification) = notification {
             self.work.check_notification(notification)?;
-            life.notification = notification.map(<[u8]>::to_vec);
+            posts.notification = notification.map(<[u8]>::to_vec);
         }
         let start_time = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
         let start = Instant::now();
-        let transfer = self.work.post(life.notification.as_deref())?;
-        life.last_post =
+        let transfer = self.work.post(posts.notification.as_deref())?;
+        posts.last_post =
             Some(Arc::new(Post { transfer, start_time, post_duration: start.elapsed() }));
-        life.has_waited_to_release = false;
-        drop(life);
+        posts.has_waited_to_release = false;
+        drop(posts);
         self.state()
     }
 
@@ -165,13 +165,13 @@ impl Request {
     /// still land, it fails, and can be called again. A peer whose connection has ended may yet apply
     /// what it had received of a write.
     pub fn release(&self) -> Result<()> {
-        let mut life = lock(&self.life);
-        let Some(post) = life.last_post.clone() else { return Ok(()) };
+        let mut posts = lock(&self.posts);
+        let Some(post) = posts.last_post.clone() else { return Ok(()) };
         // vLLM tries again at each step of its engine, which must not wait each time.
-        let has_waited = std::mem::replace(&mut life.has_waited_to_release, true);
-        drop(life);
+        let has_waited = std::mem::replace(&mut posts.has_waited_to_release, true);
+        drop(posts);
         post.transfer.cancel();
-        if post.transfer.settles(if has_waited { Duration::ZERO } else { PATIENCE_TO_RELEASE }) {
+        if post.transfer.settles(if has_waited { Duration::ZERO } else { RELEASE_TIMEOUT }) {
             return Ok(());
         }
         Err(Status::RepostActive.because(
@@ -180,7 +180,7 @@ impl Request {
     }
 
     fn figures(&self) -> Result<Option<Telemetry>> {
-        let Some(post) = lock(&self.life).last_post.clone() else {
+        let Some(post) = lock(&self.posts).last_post.clone() else {
             return Err(Status::NotPosted.because("the request has not been posted"));
         };
         let (duration, count) = match (&post.transfer, &self.work) {
@@ -217,13 +217,13 @@ impl Request {
 /// A destructor cannot tell its caller to keep the memory, so it must wait.
 impl Drop for Request {
     fn drop(&mut self) {
-        if !self.meter.maker.is_this_process() {
+        if !self.meter.process.is_this_process() {
             return;
         }
-        let Some(post) = lock(&self.life).last_post.take() else { return };
+        let Some(post) = lock(&self.posts).last_post.take() else { return };
         post.transfer.cancel();
         if let Work::Ucx { agent, peer, .. } = &self.work
-            && !post.transfer.settles(PATIENCE_TO_DROP)
+            && !post.transfer.settles(DROP_TIMEOUT)
         {
             tracing::error!(
                 "dropping agent {peer:?}, which does not answer, to end a released transfer"

@@ -1,4 +1,5 @@
-//! Locks that survive a panic, threads that run jobs in the background, and what a fork leaves of them.
+//! Locks that survive a panic, threads that run jobs in the background, and a check for a forked
+//! child, which has none of those threads.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -15,15 +16,15 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// The process that made an object. A forked child has none of its threads, so a destructor that
 /// waited for them there would never end.
 #[derive(Debug)]
-pub(crate) struct Maker(u32);
+pub(crate) struct OwningProcess(u32);
 
-impl Default for Maker {
-    fn default() -> Maker {
-        Maker(process::id())
+impl Default for OwningProcess {
+    fn default() -> OwningProcess {
+        OwningProcess(process::id())
     }
 }
 
-impl Maker {
+impl OwningProcess {
     pub fn is_this_process(&self) -> bool {
         self.0 == process::id()
     }
@@ -35,7 +36,7 @@ type Job = Box<dyn FnOnce() + Send>;
 /// have not started, and ends the threads.
 pub(crate) struct Background {
     name: &'static str,
-    most_threads: usize,
+    max_threads: usize,
     shared: Arc<Shared>,
 }
 
@@ -56,13 +57,13 @@ struct Queue {
 }
 
 impl Background {
-    pub fn new(name: &'static str, most_threads: usize) -> Background {
-        Background { name, most_threads, shared: Arc::default() }
+    pub fn new(name: &'static str, max_threads: usize) -> Background {
+        Background { name, max_threads, shared: Arc::default() }
     }
 
     pub fn run(&self, job: impl FnOnce() + Send + 'static) -> Result<()> {
         let mut queue = lock(&self.shared.queue);
-        if queue.threads <= queue.unfinished && queue.threads < self.most_threads {
+        if queue.threads <= queue.unfinished && queue.threads < self.max_threads {
             let shared = self.shared.clone();
             thread::Builder::new().name(self.name.into()).spawn(move || shared.serve()).map_err(
                 |error| Status::Backend.because(format_args!("cannot start a thread: {error}")),

@@ -21,7 +21,8 @@ struct AgentConfig {
     capture_telemetry: bool,
 }
 
-/// A constant, since `nixl-sys` never destroys the handle that it gets for a request.
+/// A backend's handle. It points to a constant, since `nixl-sys` never destroys the handle that it
+/// gets for a request.
 pub fn handle_of(backend: Backend) -> &'static Backend {
     match backend {
         Backend::Ucx => &Backend::Ucx,

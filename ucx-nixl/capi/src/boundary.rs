@@ -68,7 +68,7 @@ pub trait Argument: Sized {
     /// The C type.
     type Raw;
 
-    /// A null pointer is `InvalidParam`, unless `Self` has a place for it.
+    /// A null pointer is `InvalidParam`, unless `Self` can stand for one, as an `Option` can.
     ///
     /// # Safety
     ///
@@ -112,7 +112,7 @@ impl<T> Argument for &mut T {
     }
 }
 
-/// A handle that the call ends.
+/// A handle that the call takes over and frees.
 impl<T> Argument for Box<T> {
     type Raw = *mut T;
     unsafe fn from_c(raw: *mut T) -> Outcome<Self> {
@@ -121,7 +121,8 @@ impl<T> Argument for Box<T> {
     }
 }
 
-/// A C string. `nixl-sys` before 1.1 passes one name without its terminator, so it may be no UTF-8.
+/// A C string. `nixl-sys` before 1.1 passes one name without its terminator, so the bytes may not
+/// be UTF-8.
 pub type Text<'a> = Cow<'a, str>;
 
 impl Argument for Option<Text<'_>> {
@@ -209,7 +210,7 @@ impl Out<'_, *mut u8> {
     }
 }
 
-/// C cannot tell a name that has a zero byte, which only a peer can give, from its start.
+/// C `text` up to its first zero byte, which is all that C sees. Only a peer's name can have one.
 pub fn c_string(text: &str) -> CString {
     CString::new(text.split('\0').next().unwrap_or_default()).unwrap_or_default()
 }

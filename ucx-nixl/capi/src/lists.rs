@@ -10,14 +10,16 @@ pub type XferList = List<XferDescriptor>;
 pub type RegList = List<RegDescriptor>;
 pub type RemoteList = List<Option<RemoteDescriptor>>;
 
-/// `nixl-sys` has one more type, "unknown", and it makes lists of that. No backend has blocks either.
+/// An empty list. `nixl-sys` also makes lists of the type "unknown". That is taken as `Block`,
+/// which no backend here supports either.
 fn empty<D>(code: u32) -> Outcome<List<D>> {
-    let mem_type = if code == 5 { MemType::Block } else { MemType::from_code(code)? };
+    const UNKNOWN: u32 = 5;
+    let mem_type = if code == UNKNOWN { MemType::Block } else { MemType::from_code(code)? };
     Ok(List { mem_type, descs: Vec::new() })
 }
 
 fn remove<D>(list: &mut List<D>, index: i32) -> Outcome {
-    // NIXL throws here, which its wrapper reports so.
+    // NIXL throws here, and its C wrapper reports that as a backend error.
     let index =
         usize::try_from(index).ok().filter(|&it| it < list.descs.len()).ok_or(Code::Backend)?;
     list.descs.remove(index);

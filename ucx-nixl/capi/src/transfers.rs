@@ -55,7 +55,8 @@ export! {
         prepared.hand_over(agent.prepare(&name, list.mem_type, blocks, backends(args))?);
     }
 
-    /// `nixl-sys` can call this after it has destroyed the agent, so that is taken as a number.
+    /// `nixl-sys` can call this after it has destroyed the agent, so the agent's pointer is taken
+    /// as a number, and never followed.
     fn release_xfer_dlist_handle(_agent: usize, _prepared: Box<PreparedList>) {}
 
     fn make_xfer_req(

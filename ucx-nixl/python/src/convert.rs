@@ -147,7 +147,8 @@ pub fn mem_type(py: Python, code: u32) -> PyResult<MemType> {
     MemType::from_code(code).map_err(|error| raised(py, error))
 }
 
-/// A backend's handle is its place in [`Backend::ALL`], counted from 1 so that it is true.
+/// A backend's handle is its place in [`Backend::ALL`], counted from 1 so that Python takes every
+/// handle as true.
 pub fn handle_of(backend: Backend) -> usize {
     backend as usize + 1
 }

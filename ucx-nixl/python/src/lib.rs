@@ -2,6 +2,8 @@
 //!
 //! It gives `ucx-nixl` to Python with plain types, and releases the GIL around whatever can be slow.
 //! Descriptors arrive as bytes, so that a numpy array is read in one piece.
+//!
+//! Read `agent.rs` first, and then `convert.rs` for the forms in which Python passes its arguments.
 
 mod agent;
 mod convert;

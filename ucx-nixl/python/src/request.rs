@@ -18,7 +18,8 @@ impl Request {
         Ok(detached(py, || self.0.post(replacement))? == State::Done)
     }
 
-    /// Callers spin on this, so it lets their other threads in.
+    /// Callers spin on this, so it releases the GIL, although it is quick, to let their other
+    /// threads run.
     fn is_done(&self, py: Python) -> PyResult<bool> {
         Ok(detached(py, || self.0.state())? == State::Done)
     }

@@ -21,7 +21,8 @@ impl<T: Send> std::ops::Deref for Unlocked<T> {
 
 impl<T: Send> Drop for Unlocked<T> {
     fn drop(&mut self) {
-        // While the interpreter ends, there is no other thread to let in, and the value drops here.
+        // While the interpreter ends, there is no other thread to release the GIL for. The closure
+        // is then dropped without being run, and the value with it.
         let value = self.0.take();
         Python::try_attach(|py| py.detach(|| drop(value)));
     }

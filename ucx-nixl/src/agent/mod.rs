@@ -1,5 +1,6 @@
-//! NIXL's agent. This file has its backends and memory, `peers` its metadata and notifications, and
-//! `transfers` its lists and requests.
+//! NIXL's agent, whose methods are spread over three files. Read this one first. It has its
+//! backends and memory, `peers` its metadata and notifications, and `transfers` its lists and
+//! requests.
 
 mod peers;
 mod transfers;
@@ -26,7 +27,7 @@ pub struct Config {
     pub capture_telemetry: bool,
 }
 
-/// An agent. Where a call takes backends, none means all that it has.
+/// An agent. Where a call takes a list of backends, an empty list means all of the agent's.
 pub struct Agent {
     name: String,
     listen_port: Option<u16>,
@@ -151,7 +152,8 @@ impl Agent {
         self.ucx.get().map(|(ucx, _)| ucx).filter(|_| is_among(Backend::Ucx, backends))
     }
 
-    /// NIXL's status for the lack of it differs from call to call.
+    /// The UCX backend, or the status `otherwise`: NIXL's status for a missing backend differs from
+    /// call to call.
     fn require_ucx(&self, backends: &[Backend], otherwise: Status) -> Result<&Ucx> {
         self.ucx_among(backends).ok_or_else(|| lacking(Backend::Ucx, otherwise))
     }

@@ -42,7 +42,7 @@ impl Agent {
     ) -> Result<PreparedList> {
         let ucx =
             self.ucx_for(mem_type, backends).map(|ucx| ucx.prepare(name, mem_type, blocks.clone()));
-        // Its local side is memory and its remote side is this agent's files.
+        // For POSIX, the local side is memory and the remote side is this agent's files.
         let is_for_posix = name.is_empty() || name == self.name;
         let posix = self.posix_for(mem_type, backends).filter(|_| is_for_posix);
         let posix = posix.map(|posix| posix.prepare(mem_type, blocks));

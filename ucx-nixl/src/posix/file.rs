@@ -1,4 +1,4 @@
-//! Registered files, by descriptor or by path.
+//! Registered files, by fd or by path.
 
 use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
@@ -13,7 +13,8 @@ use crate::error::{Result, Status};
 
 pub(crate) enum Registered {
     Memory,
-    /// The caller's descriptor. A copy for each range could use up the process's descriptors.
+    /// The caller's own fd. It is not duplicated, since a copy for each range could use up the
+    /// process's fds.
     Lent(RawFd),
     Opened(File),
 }
@@ -21,27 +22,27 @@ pub(crate) enum Registered {
 #[derive(Clone)]
 pub(super) struct Block {
     /// It is gone once the range is deregistered.
-    pub home: Weak<Registered>,
+    pub registration: Weak<Registered>,
     /// An address, or an offset in a file.
     pub start: usize,
     pub len: usize,
 }
 
-/// A registered file, as it was when a transfer was posted. The transfer takes a descriptor of its
-/// own only when it gets to the file, since a request can have more files than a process may open.
+/// A registered file, as it was when a transfer was posted. The transfer takes an fd of its own
+/// only when it gets to the file, since a request can have more files than a process may open.
 pub(super) struct Posted {
-    home: Arc<Registered>,
+    registration: Arc<Registered>,
     device_and_inode: (u64, u64),
 }
 
 impl Posted {
-    pub fn new(home: Arc<Registered>) -> io::Result<Posted> {
-        Ok(Posted { device_and_inode: device_and_inode(&home.hold()?)?, home })
+    pub fn new(registration: Arc<Registered>) -> io::Result<Posted> {
+        Ok(Posted { device_and_inode: device_and_inode(&registration.hold()?)?, registration })
     }
 
-    /// If the caller has closed its descriptor since the post, the number may be another file's by now.
+    /// If the caller has closed its fd since the post, the number may be another file's by now.
     pub fn open(&self) -> io::Result<File> {
-        let file = self.home.hold()?;
+        let file = self.registration.hold()?;
         if device_and_inode(&file)? != self.device_and_inode {
             return Err(io::Error::other("its descriptor was closed during the transfer"));
         }
@@ -54,7 +55,8 @@ fn device_and_inode(file: &File) -> io::Result<(u64, u64)> {
 }
 
 impl Registered {
-    /// Metadata such as `rw,create:/path` has the file opened. The device id then only names it.
+    /// If the descriptor's metadata is like `rw,create:/path`, this opens that file, and the device
+    /// id is only a name for it. Otherwise the device id is the caller's fd.
     pub(super) fn file(desc: &RegDescriptor, is_id_taken: bool) -> Result<Registered> {
         let Some((options, path)) = parse_path(&desc.metadata) else {
             return Ok(Registered::Lent(desc.dev_id.try_into().unwrap_or(-1)));
@@ -68,11 +70,11 @@ impl Registered {
         options.open(path).map(Registered::Opened).map_err(|error| refuse(&error))
     }
 
-    /// The file under a descriptor of its own.
+    /// The file under an fd of its own.
     fn hold(&self) -> io::Result<File> {
         match *self {
             Registered::Opened(ref file) => file.try_clone(),
-            // SAFETY: the kernel checks the number, and nothing else owns the new descriptor.
+            // SAFETY: the kernel checks the number, and nothing else owns the new fd.
             Registered::Lent(fd) => unsafe {
                 match libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 0) {
                     -1 => Err(io::Error::last_os_error()),

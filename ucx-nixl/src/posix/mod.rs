@@ -1,4 +1,7 @@
 //! The POSIX backend, which moves blocks between host memory and local files.
+//!
+//! This file registers ranges and checks lists. Read `transfer.rs` next, which reads and writes on
+//! background threads. `file.rs` is how a registered file is held and opened.
 
 mod file;
 mod transfer;
@@ -19,7 +22,7 @@ use crate::registry::Registry;
 use crate::sync::Background;
 use crate::{RegDescriptor, StridedDescriptor, XferDescriptor};
 
-/// How many transfers run at once. A disk is seldom busy with fewer.
+/// How many transfers run at once. Fewer seldom keep a disk busy.
 const THREADS: usize = 8;
 
 pub(crate) struct Posix {
@@ -35,7 +38,9 @@ pub(crate) struct Blocks {
 
 impl Posix {
     pub fn new(params: &Params) -> Posix {
-        params.iter().for_each(|(name, value)| Backend::Posix.pass_over(name, value));
+        for (name, value) in params {
+            Backend::Posix.warn_if_ignored(name, value);
+        }
         Posix {
             registry: Registry::new(),
             threads: Arc::new(Background::new("nixl-files", THREADS)),
@@ -66,11 +71,11 @@ impl Posix {
         let mut blocks = Vec::new();
         for StridedDescriptor { addr, len, dev_id, stride, count } in runs {
             let span = count.saturating_sub(1).saturating_mul(stride).saturating_add(len);
-            let home =
+            let registration =
                 self.registry.covering(mem_type, &XferDescriptor { addr, len: span, dev_id })?;
             blocks.try_reserve(count).map_err(|error| Status::InvalidParam.because(error))?;
             blocks.extend((0..count).map(|index| file::Block {
-                home: Arc::downgrade(&home),
+                registration: Arc::downgrade(&registration),
                 start: addr.saturating_add(index.saturating_mul(stride)),
                 len,
             }));

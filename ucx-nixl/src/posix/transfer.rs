@@ -15,7 +15,7 @@ use crate::list::MemType;
 use crate::sync::{Background, lock};
 
 /// A cancel takes effect between system calls, so each moves at most this much.
-const MOST_BYTES_A_CALL: usize = 8 << 20;
+const MAX_BYTES_PER_CALL: usize = 8 << 20;
 
 /// A request: pairs of a block in memory and one in a file.
 #[derive(Clone)]
@@ -69,12 +69,13 @@ impl Plan {
 
     pub fn post(&self) -> Result<Arc<Transfer>> {
         let gone = || Status::NotFound.because("a range of this request has been deregistered");
-        if self.pairs.iter().any(|(memory, _)| memory.home.strong_count() == 0) {
+        if self.pairs.iter().any(|(memory, _)| memory.registration.strong_count() == 0) {
             return Err(gone());
         }
         let files = self.by_file().map(|pairs| {
             let (_, first) = &pairs[0];
-            Posted::new(first.home.upgrade().ok_or_else(gone)?).map_err(|it| self.failed(first, it))
+            Posted::new(first.registration.upgrade().ok_or_else(gone)?)
+                .map_err(|it| self.failed(first, it))
         });
         let files = files.collect::<Result<Vec<_>>>()?;
         let (start, transfer) = (Instant::now(), Arc::new(Transfer::default()));
@@ -89,7 +90,7 @@ impl Plan {
 
     /// The pairs, in runs that have one file each.
     fn by_file(&self) -> impl Iterator<Item = &[(Block, Block)]> {
-        self.pairs.chunk_by(|(_, one), (_, next)| one.home.ptr_eq(&next.home))
+        self.pairs.chunk_by(|(_, one), (_, next)| one.registration.ptr_eq(&next.registration))
     }
 
     fn run(&self, files: &[Posted], is_cancelled: &AtomicBool) -> Result<()> {
@@ -142,8 +143,8 @@ unsafe fn copy(
     len: usize,
 ) -> io::Result<usize> {
     let (fd, memory) = (file.as_raw_fd(), ptr::with_exposed_provenance_mut(address));
-    let (offset, len) = (offset.try_into().map_err(io::Error::other)?, len.min(MOST_BYTES_A_CALL));
-    // SAFETY: the caller's promise, and the descriptor is open.
+    let (offset, len) = (offset.try_into().map_err(io::Error::other)?, len.min(MAX_BYTES_PER_CALL));
+    // SAFETY: the caller's promise, and the fd is open.
     let moved = unsafe {
         match op {
             XferOp::Read => libc::pread(fd, memory, len, offset),

@@ -1,5 +1,5 @@
 //! Metadata over sockets and through etcd. NIXL's calls return at once and only log what goes wrong
-//! later, whereas the agent's block, so threads make them.
+//! later, whereas the agent's calls block. So background threads make them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
@@ -73,13 +73,15 @@ impl Exchanges {
     pub fn wait(&self, timeout: Duration) {
         let (start, queues) =
             (Instant::now(), Vec::from_iter(lock(&self.queues).values().cloned()));
-        queues.iter().for_each(|queue| queue.wait(timeout.saturating_sub(start.elapsed())));
+        for queue in &queues {
+            queue.wait(timeout.saturating_sub(start.elapsed()));
+        }
     }
 }
 
 impl Ucx {
     pub fn send_metadata(&self, route: Route) -> Result<()> {
-        self.later(
+        self.run_in_background(
             "send metadata",
             None,
             Route { label: String::new(), ..route },
@@ -97,7 +99,7 @@ impl Ucx {
         if route.host.is_empty() && route.label.is_empty() && self.agent.has_etcd() {
             return Err(Status::InvalidParam.because("partial metadata in etcd needs a label"));
         }
-        self.later("send metadata", None, route, move |agent, via| {
+        self.run_in_background("send metadata", None, route, move |agent, via| {
             agent.send_local_partial_md(&list, with_connection, via)
         })
     }
@@ -108,17 +110,17 @@ impl Ucx {
             return Ok(());
         }
         let (waiting, name) = (Waiting(waiting.clone(), fetch), name.to_owned());
-        self.later("fetch metadata", Some(name.clone()), route, move |agent, via| {
+        self.run_in_background("fetch metadata", Some(name.clone()), route, move |agent, via| {
             drop(waiting);
             agent.fetch_remote_md(&name, via)
         })
     }
 
     pub fn withdraw_metadata(&self, route: Route) -> Result<()> {
-        self.later("invalidate metadata", None, route, Agent::invalidate_local_md)
+        self.run_in_background("invalidate metadata", None, route, Agent::invalidate_local_md)
     }
 
-    fn later(
+    fn run_in_background(
         &self,
         action: &'static str,
         about: Option<String>,

@@ -14,8 +14,9 @@ fn has_transport(is_wanted: impl Fn(&Transport) -> bool) -> bool {
     Transport::available().is_ok_and(|all| all.iter().any(is_wanted))
 }
 
-/// Otherwise a swap of packages could turn RDMA into TCP with no other sign than the speed. These are
-/// errors, so that no log level hides them.
+/// Logs the hardware that the loaded UCX cannot use. Otherwise swapping NIXL for this package could
+/// turn RDMA into TCP with no other sign than the speed. These are errors, so that no log level
+/// hides them.
 pub(super) fn report_what_ucx_cannot_use() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {

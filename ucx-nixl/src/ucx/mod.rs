@@ -1,4 +1,8 @@
 //! The UCX backend, which is one `ucx_agent::Agent`.
+//!
+//! Read `Ucx` here first. Its other methods are in `exchange.rs` (metadata) and `view.rs` (views
+//! for GPU kernels). `params.rs` turns NIXL's parameters into the agent's settings, and
+//! `hardware.rs` reports GPUs and cards that the loaded UCX cannot use.
 
 mod exchange;
 mod hardware;
@@ -17,18 +21,18 @@ use crate::backend::Params;
 use crate::error::{Result, Status};
 use crate::list::{List, MemType, as_runs};
 use crate::registry::Registry;
-use crate::sync::Maker;
+use crate::sync::OwningProcess;
 use crate::{RegDescriptor, StridedDescriptor};
 
 /// How long an agent's end waits for each of: metadata calls, and notifications.
-const PATIENCE_AT_END: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Ucx {
     pub agent: Agent,
     pub registry: Registry<RegistrationHandle>,
     exchanges: Exchanges,
     has_views: bool,
-    maker: Maker,
+    process: OwningProcess,
 }
 
 impl Ucx {
@@ -49,7 +53,7 @@ impl Ucx {
             registry: Registry::new(),
             exchanges: Exchanges::default(),
             has_views: gpu.is_some(),
-            maker: Maker::default(),
+            process: OwningProcess::default(),
         })
     }
 
@@ -81,13 +85,15 @@ impl Ucx {
         Ok(self.agent.prepare_xfer_dlist(name, &DescList::from_descs(mem_type, blocks))?)
     }
 
-    /// NIXL's users send a last notification and exit, since there it has left when the call returns.
+    /// NIXL's users send a last notification and exit, since in NIXL it has been sent when the call
+    /// returns.
     pub fn flush(&self) {
-        self.exchanges.wait(PATIENCE_AT_END);
+        self.exchanges.wait(FLUSH_TIMEOUT);
         self.flush_notifications();
     }
 
-    /// The flush at the agent's end reaches only loaded peers, and `nixl-sys` forgets all before it.
+    /// Flushes notifications first. The flush at the agent's end reaches only loaded peers, and
+    /// `nixl-sys` forgets all peers before then.
     pub fn forget_peer(&self, name: &str) -> ucx_agent::Result<()> {
         if self.agent.check_remote_metadata(name, None) {
             self.flush_notifications();
@@ -96,7 +102,7 @@ impl Ucx {
     }
 
     fn flush_notifications(&self) {
-        if let Err(error) = self.agent.flush_notifications(PATIENCE_AT_END) {
+        if let Err(error) = self.agent.flush_notifications(FLUSH_TIMEOUT) {
             tracing::debug!("notifications may not have arrived: {error}");
         }
     }
@@ -104,7 +110,7 @@ impl Ucx {
 
 impl Drop for Ucx {
     fn drop(&mut self) {
-        if self.maker.is_this_process() {
+        if self.process.is_this_process() {
             self.flush();
         }
     }

@@ -27,7 +27,7 @@ pub(super) fn agent_config(params: &Params) -> Result<AgentConfig> {
             ("ucx_error_handling_mode", "none") => context = context.error_mode(ErrorMode::None),
             ("ucx_error_handling_mode", _) => return Err(refuse("peer or none")),
             ("engine_config", settings) => context = with_settings(context, settings),
-            (name, value) => Backend::Ucx.pass_over(name, value),
+            (name, value) => Backend::Ucx.warn_if_ignored(name, value),
         }
     }
     Ok(config.context(context))
