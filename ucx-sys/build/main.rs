@@ -1,4 +1,7 @@
 //! Finds UCX, generates the bindings, and links.
+//!
+//! `find.rs` locates UCX, `version.rs` tells dependents its version, and `generate.rs` runs
+//! bindgen.
 
 mod find;
 mod generate;

@@ -38,5 +38,5 @@ pub const UCT_IFACE_FLAG_INTER_NODE: u64 = 1 << 54;
 pub const UCT_IFACE_FLAG_EVENT_SEND_COMP: u64 = 1 << 0;
 /// In `event_flags`: signals a message.
 pub const UCT_IFACE_FLAG_EVENT_RECV: u64 = 1 << 1;
-/// In `event_flags`: signals through a descriptor.
+/// In `event_flags`: signals through an fd.
 pub const UCT_IFACE_FLAG_EVENT_FD: u64 = 1 << 3;

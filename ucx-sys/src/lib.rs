@@ -15,6 +15,9 @@
 //! | `DEP_UCX_CFGS` | The cfgs that hold, separated by commas: `ucx_1_20` means 1.20 or later |
 //! | `DEP_UCX_KNOWN_CFGS` | All such cfgs, for `rustc-check-cfg` |
 
+// Read `build/main.rs` first: it finds UCX, and makes the bindings or copies those in `generated/`.
+// `flags.rs` and `macros.rs` add what bindgen cannot translate, and `c/shim.c` what needs C.
+
 use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 

@@ -1,4 +1,4 @@
-//! The descriptor that UCX sleeps on: the fabric's doorbell and a timer, as one.
+//! The fd that UCX sleeps on: an epoll set of the fabric's doorbell and a timer.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
@@ -37,7 +37,7 @@ impl Alarm {
         _ = epoll::delete(&self.epoll, unsafe { BorrowedFd::borrow_raw(self.doorbell) });
     }
 
-    /// Makes the descriptor readable from `deadline` on, and no longer for an earlier one.
+    /// Makes the fd readable from `deadline` on, and no longer for an earlier one.
     pub fn set(&mut self, deadline: Option<Instant>) {
         if self.deadline == deadline {
             return;

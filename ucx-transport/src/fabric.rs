@@ -57,8 +57,8 @@ pub trait Fabric: Sized + Send + 'static {
     /// fine. An error fails every connection.
     fn next_note(&mut self) -> io::Result<Option<Note>>;
 
-    /// A descriptor that is readable while a note waits, and not after
-    /// [`next_note`](Self::next_note) has returned `None`. It must always be the same one.
+    /// An fd that is readable while a note waits, and not after [`next_note`](Self::next_note) has
+    /// returned `None`. It must always be the same one.
     fn doorbell(&self) -> BorrowedFd<'_>;
 
     /// Whether `peer` is still attached and the link to it usable. Each connected peer is asked

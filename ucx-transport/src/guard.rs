@@ -30,8 +30,9 @@ fn attempt_again<T>(
     first: LinkError,
     mut call: impl FnMut() -> Result<T, LinkError>,
 ) -> Result<T, LinkError> {
+    const RETRIES: usize = 2;
     let mut outcome = Err(first);
-    for _ in 0..2 {
+    for _ in 0..RETRIES {
         if let Err(LinkError::Retry) = outcome {
             outcome = guard(&mut call);
         }

@@ -102,10 +102,15 @@ impl<F: Fabric> Iface<F> {
     fn serve_waiting(&self) -> u32 {
         let mut events = 0;
         for connection in (0..).map_while(|index| self.node().waiting(index)) {
-            events += (0..STEPS_PER_PROGRESS).take_while(|_| self.step(connection)).count();
+            for _ in 0..STEPS_PER_PROGRESS {
+                if !self.step(connection) {
+                    break;
+                }
+                events += 1;
+            }
         }
         self.node().forget_served();
-        events as u32
+        events
     }
 
     /// Returns whether anything happened.

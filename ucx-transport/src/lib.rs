@@ -8,7 +8,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Check a fabric | [`conformance::run`] |
-//! | Add it to any program on stock UCX | [`plugin!`] |
+//! | Add it to any program on plain UCX | [`plugin!`] |
 //! | Add it to your own program | [`register_before_main!`] or [`register`] |
 //! | Read a complete fabric | [`window`] |
 //!
@@ -22,6 +22,12 @@
 //!
 //! A transport uses UCX's private structs, so it runs on UCX 1.22 only. The crate compiles with
 //! any UCX, and [`check_ucx`] says why another cannot be used.
+
+// Reading order: `fabric.rs` first, for what a vendor implements and the words used everywhere else
+// (segment, window, doorbell, note). Then upwards: `ring_format.rs` and `ring.rs` (one direction of
+// a connection), `note.rs` (setting one up and waking a peer), `node/` (all connections of an
+// interface), and `iface.rs` with `endpoint.rs` (UCT's table of functions). `private/` has all use
+// of UCX's private structs.
 
 pub mod conformance;
 pub mod window;
@@ -86,7 +92,7 @@ macro_rules! register_before_main {
     };
 }
 
-/// Makes a `cdylib` crate a plug-in for stock UCX.
+/// Makes a `cdylib` crate a plug-in for plain UCX.
 ///
 /// Install the library as `libuct_NAME.so.0` in a directory that `UCX_PLUGIN_PATH` names. A UCX
 /// that cannot use it logs why and runs without the transport.

@@ -103,7 +103,8 @@ impl<F: Fabric> Link<F> {
     }
 }
 
-/// What to send. A short message's first word comes apart from the rest, and saves a copy so.
+/// What to send. UCX passes a short message's first word separately, and keeping it so saves a
+/// copy.
 #[derive(Clone, Copy)]
 pub struct Payload<'a> {
     pub first: Option<u64>,

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use super::{PATIENCE, ensure, pattern, wait_for, wait_until};
+use super::{TIMEOUT, ensure, pattern, wait_for, wait_until};
 use crate::alarm::is_readable;
 use crate::guard::{Guarded, guard};
 use crate::ring::Local;
@@ -170,7 +170,7 @@ fn doorbell<F: Fabric>(ringer: &mut F, mut owner: F) -> io::Result<()> {
     };
     ensure(quiet(&mut owner)?.is_some(), "a new doorbell is readable or has a note")?;
     persist("the doorbell", || ringer.ring(&address, &note(0)))?;
-    ensure(is_readable(fd, PATIENCE), "a note did not make the descriptor readable")?;
+    ensure(is_readable(fd, TIMEOUT), "a note did not make the descriptor readable")?;
     ensure(owner.next_note()? == Some(note(0)), "a note did not arrive intact")?;
     wait_for("the descriptor to stop being readable", || quiet(&mut owner))?;
 

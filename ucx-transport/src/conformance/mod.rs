@@ -5,6 +5,9 @@
 //! ucx_transport::conformance::run::<MyFabric>().unwrap();
 //! ```
 
+// Read `run` here first. `contract.rs` has the direct checks, and `traffic.rs` those through UCX,
+// which use the small UCT client in `port.rs`.
+
 mod contract;
 mod port;
 mod traffic;
@@ -17,7 +20,7 @@ use crate::iface::Iface;
 use crate::{Fabric, private};
 
 /// How long a check waits for anything. Losing a peer must take no longer.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Runs every check on every device of `F`, between attachments in this process.
 ///
@@ -28,7 +31,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// | Writes land where they should, and nowhere else | A full ring pushes back, and loses nothing |
 /// | A flush orders writes, and words are never torn | A message wakes a sleeping receiver |
 /// | A dropped segment cannot be opened, and late writes do no harm | Room in a ring wakes a sleeping sender |
-/// | Notes arrive intact, also in a burst, and set the descriptor | A closed connection is drained, then freed |
+/// | Notes arrive intact, also in a burst, and make the fd readable | A closed connection is drained, then freed |
 /// | A dropped attachment stops being alive | A lost peer fails the endpoint |
 ///
 /// It registers nothing with UCX, so it can run beside other tests. It cannot kill a process or
@@ -74,8 +77,8 @@ fn wait_for<T>(what: &str, mut poll: impl FnMut() -> io::Result<Option<T>>) -> i
         }
         match start.elapsed() {
             waited if waited < Duration::from_millis(5) => thread::yield_now(),
-            waited if waited < PATIENCE => thread::sleep(Duration::from_micros(200)),
-            _ => return Err(io::Error::other(format!("waited {PATIENCE:?} for {what}"))),
+            waited if waited < TIMEOUT => thread::sleep(Duration::from_micros(200)),
+            _ => return Err(io::Error::other(format!("waited {TIMEOUT:?} for {what}"))),
         }
     }
 }

@@ -19,7 +19,7 @@ const ID: u8 = 31;
 #[repr(C)]
 #[derive(Default)]
 pub struct Events {
-    /// First, so that its callback can find the rest.
+    /// The first field, so that `on_room` can cast its pointer to the whole struct.
     request: Cell<uct_pending_req_t>,
     pub dispatched: Cell<u32>,
     pub failures: Cell<u32>,
@@ -165,7 +165,7 @@ impl<F: Fabric> Port<F> {
         unsafe { uct_worker_progress(self.worker) }
     }
 
-    /// Makes progress, and then tries to arm the event descriptor.
+    /// Makes progress, and then tries to arm the event fd.
     pub fn arm(&self) -> bool {
         // SAFETY: the interface is live.
         self.progress() == 0 && unsafe { uct_iface_event_arm(self.iface, UCT_EVENT_RECV) == UCS_OK }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use super::port::Port;
-use super::{PATIENCE, ensure, pattern, wait_for, wait_until};
+use super::{TIMEOUT, ensure, pattern, wait_for, wait_until};
 use crate::Fabric;
 use crate::ring_format::{MAX_PAYLOAD, SLOTS};
 
@@ -148,10 +148,7 @@ fn losing_a_peer<F: Fabric>(survivor: &Port<F>, peer: Port<F>) -> io::Result<()>
     wait_for("the endpoint to fail", || {
         let asleep = survivor.arm();
         let failed = survivor.events.failures.get() != 0;
-        ensure(
-            failed || !asleep || survivor.is_woken(PATIENCE),
-            "the loss did not wake a sleeper",
-        )?;
+        ensure(failed || !asleep || survivor.is_woken(TIMEOUT), "the loss did not wake a sleeper")?;
         Ok(failed.then_some(()))
     })?;
     ensure(survivor.events.messages.take() == [b"last words"], "the peer's last message was lost")?;

@@ -2,7 +2,7 @@
 
 use ucx_sys::UCS_LOG_LEVEL_DEBUG;
 
-use super::{Later, Node};
+use super::{Node, TryLater};
 use crate::guard::{Guarded, attempt};
 use crate::note::{Kind, Signal};
 use crate::ring::{Local, Message, Peer, Receiver};
@@ -85,7 +85,7 @@ impl<F: Fabric> Node<F> {
     }
 
     /// Whether a ring from `peer` has ended and still holds a message.
-    pub(super) fn has_last_words(&self, peer: &Address) -> bool {
+    pub(super) fn has_undelivered(&self, peer: &Address) -> bool {
         self.inbound.iter().any(|ring| ring.peer == *peer && ring.ended && ring.has_message())
     }
 
@@ -94,7 +94,7 @@ impl<F: Fabric> Node<F> {
         self.inbound.iter_mut().find(|ring| (ring.connection, ring.peer) == wanted)
     }
 
-    pub(super) fn on_open(&mut self, signal: Signal) -> Result<(), Later> {
+    pub(super) fn on_open(&mut self, signal: Signal) -> Result<(), TryLater> {
         if self.find_ring(signal).is_some() {
             return Ok(());
         }
@@ -103,7 +103,7 @@ impl<F: Fabric> Node<F> {
         let window = attempt(|| self.fabric.get().open_window(&peer, segment, CREDIT_SEGMENT_LEN));
         let window = match window {
             Ok(window) => Guarded::new(window),
-            Err(LinkError::Retry) => return Err(Later),
+            Err(LinkError::Retry) => return Err(TryLater),
             Err(LinkError::Fatal(cause)) => {
                 // Usually the sender has closed the connection already.
                 Self::log(UCS_LOG_LEVEL_DEBUG, format_args!("cannot open a window: {cause}"));
@@ -139,7 +139,8 @@ impl<F: Fabric> Node<F> {
             .count() as u32
     }
 
-    /// Asks every sender to ring with its next message. Returns false if there is work already.
+    /// Asks every sender to ring the doorbell with its next message. Returns false if there is work
+    /// already.
     pub(super) fn arm_inbound(&mut self) -> bool {
         for ring in 0..self.inbound.len() {
             if self.draining {

@@ -1,4 +1,6 @@
-//! The connections of one interface, and their upkeep.
+//! A *node* is all the connections of one interface. Read `Node` here first, with its *upkeep*: the
+//! work off the data path, which is reading the doorbell, retrying, and checking that peers live.
+//! Its methods for sending are in `outbound.rs`, and those for receiving in `inbound.rs`.
 //!
 //! Nothing here calls back into UCX's user. Those callbacks may use the interface, so the caller
 //! takes one message or step from the node, lets go of the node, and only then makes the call.
@@ -46,10 +48,10 @@ pub struct Node<F: Fabric> {
     unsent: Vec<Signal>,
     unhandled: Vec<Signal>,
     /// Whether anything waits to be tried again, and how long a sleeper then waits.
-    troubled: bool,
+    needs_retry: bool,
     retry_delay: Duration,
     /// Set for good when the doorbell fails.
-    deaf: bool,
+    has_doorbell_failed: bool,
 
     address: Address,
     alarm: Alarm,
@@ -70,9 +72,9 @@ impl<F: Fabric> Node<F> {
                 next_liveness: Instant::now(),
                 unsent: Vec::new(),
                 unhandled: Vec::new(),
-                troubled: false,
+                needs_retry: false,
                 retry_delay: SHORTEST_RETRY,
-                deaf: false,
+                has_doorbell_failed: false,
                 address: fabric.get().address(),
                 alarm: Alarm::new(fabric.get().doorbell())?,
                 fabric,
@@ -120,7 +122,7 @@ impl<F: Fabric> Node<F> {
         }
     }
 
-    /// Prepares to sleep on the event descriptor. Returns false if there is work to do first.
+    /// Prepares to sleep on the event fd. Returns false if there is work to do first.
     pub fn arm(&mut self) -> bool {
         let events = self.upkeep();
         // Whatever ends the sleep, the next progress call must find it.
@@ -128,8 +130,8 @@ impl<F: Fabric> Node<F> {
         if events != 0 || !self.arm_inbound() || !self.arm_outbound() {
             return false;
         }
-        let retry = self.troubled.then(|| Instant::now() + self.retry_delay);
-        self.retry_delay = match self.troubled {
+        let retry = self.needs_retry.then(|| Instant::now() + self.retry_delay);
+        self.retry_delay = match self.needs_retry {
             true => LONGEST_RETRY.min(2 * self.retry_delay),
             false => SHORTEST_RETRY,
         };
@@ -143,12 +145,12 @@ impl<F: Fabric> Node<F> {
     fn upkeep(&mut self) -> u32 {
         self.idle_calls_left = IDLE_CALLS_PER_UPKEEP;
         let mut events = self.answer_doorbell();
-        if mem::take(&mut self.troubled) {
-            let mended = self.retry();
-            if mended != 0 {
+        if mem::take(&mut self.needs_retry) {
+            let recovered = self.retry();
+            if recovered != 0 {
                 self.retry_delay = SHORTEST_RETRY;
             }
-            events += mended;
+            events += recovered;
         }
         let now = Instant::now();
         if now >= self.next_liveness {
@@ -161,7 +163,7 @@ impl<F: Fabric> Node<F> {
     fn answer_doorbell(&mut self) -> u32 {
         let mut events = 0;
         for _ in 0..NOTES_PER_UPKEEP {
-            if self.deaf {
+            if self.has_doorbell_failed {
                 return events;
             }
             match guard(|| self.fabric.get().next_note()) {
@@ -172,7 +174,7 @@ impl<F: Fabric> Node<F> {
                 Ok(None) => return events,
                 Err(cause) => {
                     Self::log(UCS_LOG_LEVEL_ERROR, format_args!("the doorbell failed: {cause}"));
-                    self.deaf = true;
+                    self.has_doorbell_failed = true;
                     self.alarm.ignore_doorbell();
                     self.lose_peers(|_| true, UCS_ERR_ENDPOINT_TIMEOUT);
                 }
@@ -201,9 +203,9 @@ impl<F: Fabric> Node<F> {
 
     /// Tries again what retriable errors have held up. Returns how much of it has now worked.
     fn retry(&mut self) -> u32 {
-        let mut mended = 0;
+        let mut recovered = 0;
         for signal in mem::take(&mut self.unhandled) {
-            mended += self.handle(signal);
+            recovered += self.handle(signal);
         }
         // One refusal is enough to know that a peer's doorbell is full.
         let mut full = Vec::new();
@@ -211,16 +213,16 @@ impl<F: Fabric> Node<F> {
             if full.contains(&signal.peer) {
                 self.unsent.push(signal);
             } else if self.signal(signal) {
-                mended += 1;
+                recovered += 1;
             } else {
                 full.push(signal.peer);
             }
         }
-        mended + self.retry_inbound() + self.retry_outbound()
+        recovered + self.retry_inbound() + self.retry_outbound()
     }
 
     fn retry_later(&mut self) {
-        self.troubled = true;
+        self.needs_retry = true;
     }
 
     /// Rings a peer's doorbell. Returns false if the signal has to wait.
@@ -321,4 +323,4 @@ impl<F: Fabric> Drop for Node<F> {
 }
 
 /// A signal cannot be acted on yet.
-struct Later;
+struct TryLater;

@@ -5,7 +5,7 @@ use std::mem;
 
 use ucx_sys::*;
 
-use super::{Later, Node};
+use super::{Node, TryLater};
 use crate::guard::{Guarded, attempt};
 use crate::note::{Kind, Signal};
 use crate::ring::{Local, Payload, Peer, Sender};
@@ -24,7 +24,8 @@ enum State<F: Fabric> {
 }
 
 struct Outbound<F: Fabric> {
-    /// A serial number above the index in the table, so that a late signal finds nothing.
+    /// A serial number in the high 32 bits, and the index in the table in the low ones. So a late
+    /// signal for an earlier user of the index finds nothing.
     connection: u64,
     state: State<F>,
     peer: Address,
@@ -107,7 +108,7 @@ pub enum Step {
 impl<F: Fabric> Node<F> {
     /// Starts to connect. Sends find no room until the peer has made progress.
     pub fn connect(&mut self, peer: Address, endpoint: uct_ep_h) -> Result<u64, ucs_status_t> {
-        if self.deaf || !self.can_reach(&peer) || !self.is_alive(&peer) {
+        if self.has_doorbell_failed || !self.can_reach(&peer) || !self.is_alive(&peer) {
             return Err(UCS_ERR_UNREACHABLE);
         }
         let credits = Local::create(&mut self.fabric, CREDIT_SEGMENT_LEN).map_err(|cause| {
@@ -135,7 +136,7 @@ impl<F: Fabric> Node<F> {
         Ok(connection)
     }
 
-    pub(super) fn on_accept(&mut self, signal: Signal) -> Result<(), Later> {
+    pub(super) fn on_accept(&mut self, signal: Signal) -> Result<(), TryLater> {
         let Signal { peer, connection, segment, .. } = signal;
         let Some(outbound) = self.outbound.get(connection).filter(|it| it.peer == peer) else {
             // Our `Close` may have overtaken the `Open`, and then it freed nothing.
@@ -153,7 +154,7 @@ impl<F: Fabric> Node<F> {
                     other => other,
                 };
             }
-            Err(LinkError::Retry) => return Err(Later),
+            Err(LinkError::Retry) => return Err(TryLater),
             Err(fatal) => _ = self.settle_outbound(connection, peer, Err(fatal)),
         }
         Ok(())
@@ -257,7 +258,7 @@ impl<F: Fabric> Node<F> {
     }
 
     pub fn is_flushed(&self) -> bool {
-        let may_be_busy = self.troubled || self.has_waiting();
+        let may_be_busy = self.needs_retry || self.has_waiting();
         !may_be_busy
             || !self.outbound.table.iter().flatten().any(|it| it.is_stalled() || it.is_waiting())
     }
@@ -298,7 +299,7 @@ impl<F: Fabric> Node<F> {
             &mut State::Failing(status) => {
                 // What the peer sent before it was lost comes first.
                 let (peer, endpoint) = (outbound.peer, outbound.endpoint);
-                if self.has_last_words(&peer) {
+                if self.has_undelivered(&peer) {
                     return None;
                 }
                 self.outbound.get(connection)?.state = State::Failed(status);
@@ -330,22 +331,22 @@ impl<F: Fabric> Node<F> {
     }
 
     pub(super) fn retry_outbound(&mut self) -> u32 {
-        let mut mended = 0;
+        let mut recovered = 0;
         for index in 0..self.outbound.table.len() {
             if let Some(Outbound { state: State::Open(sender), connection, peer, .. }) =
                 &mut self.outbound.table[index]
                 && sender.is_stalled()
             {
                 let (connection, peer, outcome) = (*connection, *peer, sender.resume());
-                mended += u32::from(outcome.is_ok());
+                recovered += u32::from(outcome.is_ok());
                 _ = self.settle_outbound(connection, peer, outcome);
             }
         }
-        mended
+        recovered
     }
 
-    /// Asks every receiver with a full ring to ring when it has room. Returns false if there is
-    /// work already.
+    /// Asks every receiver with a full ring to ring the doorbell when it has room. Returns false if
+    /// there is work already.
     pub(super) fn arm_outbound(&mut self) -> bool {
         for index in 0..self.outbound.table.len() {
             let Some(outbound) = &mut self.outbound.table[index] else { continue };

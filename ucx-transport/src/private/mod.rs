@@ -3,6 +3,9 @@
 //! They change between releases and between builds, and a wrong layout can pass a smoke test. So
 //! nothing is handed to UCX before [`check_ucx`] has passed, and a test compares `layout` with the
 //! headers.
+//!
+//! Read `check_ucx` here first. `layout.rs` mirrors the structs, `component.rs` registers a
+//! transport with UCX, and `base.rs` wraps the base class of interfaces.
 
 mod base;
 mod component;

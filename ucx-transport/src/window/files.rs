@@ -152,8 +152,8 @@ fn try_lock(file: &File, kind: i32) -> io::Result<()> {
 
 /// The lock that shows a node to be alive.
 ///
-/// A mapping holds it, not a descriptor, because a mapping can be kept from forked children. A
-/// child that outlives its parent would otherwise make the parent look alive.
+/// A mapping holds it, not an fd, because a mapping can be kept from forked children. A child that
+/// outlives its parent would otherwise make the parent look alive.
 #[derive(Debug)]
 pub struct Presence {
     name: Name,
@@ -198,7 +198,7 @@ pub fn is_present(node: u64) -> bool {
             false
         }
         Ok(_) => true,
-        // Running out of descriptors here says nothing about the peer.
+        // Running out of fds here says nothing about the peer.
         Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
 }

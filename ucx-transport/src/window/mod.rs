@@ -1,4 +1,4 @@
-//! `window`, the reference fabric: a bridge's rules, on files mapped from `/dev/shm`.
+//! `window`, the reference fabric: it acts as a PCIe bridge would, on files mapped from `/dev/shm`.
 //!
 //! It only ever writes to a peer's memory, with no remote reads or atomics, and it can
 //! [inject link errors](inject). It connects the processes of one user on one host.
@@ -9,6 +9,9 @@
 //! | Window | A write-only mapping of that file |
 //! | Doorbell | A Unix datagram socket |
 //! | Liveness | A lock on a file, which the kernel releases when the process ends |
+
+// This file implements the traits, and is the one to read first. `files.rs` has the system calls
+// under it, and `faults.rs` the injected errors.
 
 mod faults;
 mod files;
