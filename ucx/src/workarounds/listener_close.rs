@@ -34,9 +34,11 @@ pub(crate) unsafe fn close(listener: sys::ucp_listener_h, address: SocketAddr) {
         if let Some(socket) =
             socket.filter(|&fd| sys::ucs_async_remove_handler(fd, 1) == sys::UCS_OK)
         {
-            managed()
-                .filter(|client| client.is_stranger && came_through(client.fd, address))
-                .for_each(|client| client.turn_away());
+            for client in managed() {
+                if client.is_stranger && came_through(client.fd, address) {
+                    client.mark_for_rejection();
+                }
+            }
             // A child process may have inherited the socket, and would keep the port taken.
             libc::shutdown(socket, libc::SHUT_RDWR);
             // UCX expects a handler to remove.

@@ -9,7 +9,10 @@
 //! `RUST_UCX_WORKAROUNDS_OFF` takes names with commas between, or `all`, and turns those off for the
 //! process. That brings their faults back, some of which are crashes.
 
-// Start with `register`, which lists them all. Each takes the mildest remedy that works.
+// Read `register.rs` first: it lists every workaround, and its constants lead to the code. Each
+// takes the mildest remedy that works. `settings.rs` has those that only change a default, and
+// `interpose/` those that redirect UCX's calls. Each other file or folder repairs one fault. Most
+// of the checks are elsewhere, beside the calls that they protect.
 mod atomic_abort;
 mod full_queue;
 pub(crate) mod interpose;
@@ -31,7 +34,7 @@ use crate::process::{self, log};
 
 const OFF_VARIABLE: &str = "RUST_UCX_WORKAROUNDS_OFF";
 
-/// The newest UCX 1.x whose private state the tests have met.
+/// The newest UCX 1.x on which the workarounds that use its private structs have been tested.
 const NEWEST_TESTED: u32 = 23;
 
 static TURNED_OFF: LazyLock<Vec<String>> = LazyLock::new(|| {

@@ -29,10 +29,11 @@ use crate::process::neighbour::{self, Neighbour};
 use crate::process::{log, page_size};
 
 /// More than any release has in a `uct_mm_md_mapper_ops_t`, whose last one is `is_reachable`.
-const MOST_OPERATIONS: usize = 32;
-/// UCX asks many times while it picks one endpoint's transports.
+const MAX_OPERATIONS: usize = 32;
+/// How long a verdict on a peer is reused. UCX asks many times while it picks one endpoint's
+/// transports.
 const FRESH_FOR: Duration = Duration::from_millis(100);
-const MOST_REMEMBERED: usize = 1 << 14;
+const MAX_VERDICTS: usize = 1 << 14;
 /// The mark is a segment's permission for its owner to execute, which nothing else looks at.
 const MARK: u16 = 0o100;
 
@@ -136,7 +137,7 @@ unsafe fn find_slot(system_v: sys::uct_component_h) -> Option<usize> {
         (opened == sys::UCS_OK).then_some(())?;
         let operations = domain.cast::<*const usize>().read();
         let wanted = ucs_empty_function_return_one_int as *const () as usize;
-        let slot = (0..MOST_OPERATIONS).find(|&slot| operations.add(slot).read() == wanted);
+        let slot = (0..MAX_OPERATIONS).find(|&slot| operations.add(slot).read() == wanted);
         sys::uct_md_close(domain);
         slot
     }
@@ -172,9 +173,10 @@ pub(crate) fn opened_by<T>(create: impl FnOnce() -> T) -> (T, Opened) {
 /// What a context wants of shared memory.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Needs {
-    /// If not, it only maps its peers' regions.
+    /// Whether it sends messages through shared memory. If not, it only maps its peers' regions.
     pub(crate) sends_messages: bool,
-    /// If not, shared memory that works badly is still better than no connection.
+    /// Whether it has a network transport to fall back on. If not, shared memory that works badly
+    /// is still better than no connection.
     pub(crate) has_network: bool,
 }
 
@@ -196,7 +198,7 @@ struct OwnQueues {
 
 #[repr(C)]
 struct Table {
-    operations: [usize; MOST_OPERATIONS],
+    operations: [usize; MAX_OPERATIONS],
     original: IsReachable,
     kind: Kind,
     needs: Needs,
@@ -226,7 +228,7 @@ impl Reach {
             // SAFETY: the domain is open and nothing uses it now. Its operations end at that slot.
             unsafe {
                 let (pointer, mut operations) =
-                    (domain.cast::<*const usize>(), [0; MOST_OPERATIONS]);
+                    (domain.cast::<*const usize>(), [0; MAX_OPERATIONS]);
                 pointer.read().copy_to_nonoverlapping(operations.as_mut_ptr(), slot + 1);
                 let original =
                     mem::replace(&mut operations[slot], is_reachable as *const () as usize);
@@ -293,7 +295,7 @@ impl Table {
         let verdict = examined.unwrap_or_else(|error| {
             error.kind() != io::ErrorKind::PermissionDenied && earlier.is_none_or(|(was, _)| was)
         });
-        if verdicts.len() >= MOST_REMEMBERED {
+        if verdicts.len() >= MAX_VERDICTS {
             verdicts.clear();
         }
         verdicts.insert(queue, (verdict, Instant::now()));
@@ -323,7 +325,7 @@ impl Table {
     fn examine_posix(&self, id: u64) -> io::Result<bool> {
         // With `POSIX_USE_PROC_LINK=n`, the id does not say whose the segment is.
         let Some((pid, link)) = neighbour::posix_segment_link(id) else { return Ok(true) };
-        // The worker may be gone, and its descriptor's number have passed to any other file.
+        // The worker may be gone, and its fd's number have passed to any other file.
         if !neighbour::is_posix_segment(&link)? {
             return Ok(false);
         }

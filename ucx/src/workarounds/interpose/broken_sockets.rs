@@ -1,4 +1,4 @@
-//! Keeps failures of UCX's sockets away from the places where UCX cannot bear them.
+//! Keeps failures of UCX's sockets away from the places where UCX mishandles them.
 //!
 //! | Failure | UCX would | So it reads as |
 //! |---|---|---|
@@ -6,8 +6,8 @@
 //! | Going on with a zero-copy send to such a peer | Complete the send twice, or with assertions abort | A full buffer, until UCX has had the chance to read the socket's end. It handles the failure there |
 //! | Greeting a peer that has just gone | Free the lane and go on using it | Success. UCX handles the failure when it reads |
 //! | Connecting a lane to a peer that has gone | Free the lane at the socket's next event, with messages queued | The same failure, with no event after it. UCX fails the endpoint, and then frees the lane |
-//! | The same, for an endpoint by worker address | Leak the lane and its descriptor | Success, and then a failure to read. UCX fails the endpoint |
-//! | Accepting a lane, for lack of descriptors | Stop listening for good | No caller yet. UCX tries again |
+//! | The same, for an endpoint by worker address | Leak the lane and its fd | Success, and then a failure to read. UCX fails the endpoint |
+//! | Accepting a lane, for lack of fds | Stop listening for good | No caller yet. UCX tries again |
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -26,8 +26,8 @@ use crate::workarounds::register::{
     BROKEN_SENDS, FAILED_ACCEPTS, FAILED_CONNECTS, INHERITED_SOCKETS, STRAY_CLIENTS, UNREAD_CLIENT,
 };
 
-/// Failures that say nothing of the socket.
-const PASSING: [c_int; 3] = [libc::EAGAIN, libc::EINTR, libc::EFAULT];
+/// Failures that do not mean that the socket is broken.
+const UNRELATED_ERRORS: [c_int; 3] = [libc::EAGAIN, libc::EINTR, libc::EFAULT];
 
 /// What UCX's first message on a new socket starts with.
 const GREETING: u64 = 0xCAFE_BABE_1234_5678;
@@ -36,7 +36,7 @@ const REQUEST_ID: u8 = 32;
 const REQUEST_EVENT: u32 = 1;
 
 /// UCX does not retry on a socket whose end it has read, so some entries are never taken out.
-const MOST_POSTPONED: usize = 1 << 16;
+const MAX_POSTPONED: usize = 1 << 16;
 
 /// How many failures have been put off, by the socket's inode.
 static POSTPONED: Mutex<BTreeMap<u64, u8>> = Mutex::new(BTreeMap::new());
@@ -50,10 +50,10 @@ pub(super) unsafe extern "C" fn send(
     // SAFETY: this is `send`, whose contract the caller keeps. `errno` is this thread's.
     unsafe {
         let sent = (ORIGINAL.send)(fd, data, len, flags);
-        if sent >= 0 || PASSING.contains(&*libc::__errno_location()) {
+        if sent >= 0 || UNRELATED_ERRORS.contains(&*libc::__errno_location()) {
             return sent;
         }
-        // UCX greets from any call.
+        // UCX can send its greeting from any of its calls, so this is not limited to guarded ones.
         if len > 0 && is_greeting(slice::from_raw_parts(data.cast(), len)) && is_repaired(fd) {
             return len as isize;
         }
@@ -83,7 +83,7 @@ pub(super) unsafe extern "C" fn sendmsg(
     // SAFETY: this is `sendmsg`, whose contract the caller keeps. `errno` is this thread's.
     unsafe {
         let sent = (ORIGINAL.sendmsg)(fd, message, flags);
-        if sent < 0 && !PASSING.contains(&*libc::__errno_location()) {
+        if sent < 0 && !UNRELATED_ERRORS.contains(&*libc::__errno_location()) {
             // UCX can try twice for one event: after it has read, and as the socket is writable.
             postpone_in_progress(fd, |fd| has_unread(fd) || postpone(fd, 2));
         }
@@ -127,7 +127,7 @@ pub(super) unsafe extern "C" fn connect(
 ) -> c_int {
     const UNDER_WAY: [c_int; 4] = [libc::EINPROGRESS, libc::EINTR, libc::EALREADY, libc::EISCONN];
     // SAFETY: this is `connect`, whose contract the caller keeps. `errno` is this thread's. After a
-    // failure UCX needs only to be able to watch and close the descriptor, which need not be a socket.
+    // failure UCX needs only to be able to watch and close the fd, which need not be a socket.
     unsafe {
         let errno = libc::__errno_location();
         // Once one lane has failed, the others need not each wait for their own timeout.
@@ -143,7 +143,9 @@ pub(super) unsafe extern "C" fn connect(
             (result, *errno) = (if cause == 0 { 0 } else { -1 }, cause);
         }
         if result < 0 && !UNDER_WAY.contains(&cause) {
-            // The counter is readable at once. A timer that is never set never has an event.
+            // The socket is replaced. To hide the failure, an eventfd stands in, which is readable
+            // at once, so UCX fails when it reads. Otherwise an unset timerfd does, which never has
+            // an event.
             let hides = HIDDEN_FAILURE.get().is_some();
             let stand_in = match hides {
                 true => libc::eventfd(1, libc::EFD_CLOEXEC),
@@ -171,8 +173,8 @@ fn is_lane(fd: c_int) -> bool {
 /// Waits a moment for a `connect` that is under way, and gives its `errno`. A peer nearby answers in
 /// that time, so UCX can greet it before the worker next makes progress, or learns that it has gone.
 fn prompt_outcome(socket: BorrowedFd) -> c_int {
-    const MOMENT: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
-    match poll(&mut [PollFd::new(&socket, PollFlags::OUT)], Some(&MOMENT)) {
+    const WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+    match poll(&mut [PollFd::new(&socket, PollFlags::OUT)], Some(&WAIT)) {
         Ok(1) => socket_error(socket).and_then(|it| it).err().map_or(0, |it| it.raw_os_error()),
         _ => libc::EINPROGRESS,
     }
@@ -191,7 +193,7 @@ pub(super) unsafe extern "C" fn accept(
             return (ORIGINAL.accept)(fd, from, len);
         };
         let flags = if INHERITED_SOCKETS.is_on() { libc::SOCK_CLOEXEC } else { 0 };
-        let accepted = spare_descriptor::beside(|| match flags {
+        let accepted = spare_descriptor::with_spare_kept(|| match flags {
             0 => (ORIGINAL.accept)(fd, from, len),
             _ => libc::accept4(fd, from, len, flags),
         });
@@ -216,7 +218,7 @@ pub(super) unsafe extern "C" fn accept(
 fn postpone(fd: c_int, times: u8) -> bool {
     let Some(inode) = sockets::inode(fd) else { return false };
     let mut postponed = POSTPONED.lock().unwrap_or_else(PoisonError::into_inner);
-    if postponed.len() >= MOST_POSTPONED {
+    if postponed.len() >= MAX_POSTPONED {
         postponed.clear();
     }
     let earlier = postponed.remove(&inode).unwrap_or(0);

@@ -1,5 +1,5 @@
-//! Keeps UCX's descriptors from child processes. A child that had its sockets would keep the
-//! connections open, and the ports taken, after this process has died.
+//! Keeps UCX's fds from child processes. A child that had its sockets would keep the connections
+//! open, and the ports taken, after this process has died.
 //!
 //! `socket` and `accept` are guarded elsewhere, and do their part there.
 
@@ -43,7 +43,9 @@ pub(super) fn watch_forks() {
         unsafe {
             let nothing = libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK);
             if nothing >= 0 {
-                sockets::all().for_each(|it| _ = libc::dup3(nothing, it.fd, libc::O_CLOEXEC));
+                for socket in sockets::all() {
+                    libc::dup3(nothing, socket.fd, libc::O_CLOEXEC);
+                }
                 libc::close(nothing);
             }
         }

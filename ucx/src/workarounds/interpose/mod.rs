@@ -1,8 +1,13 @@
-//! Puts this crate between UCX and the calls, mostly of libc, at which no setting or callback reaches it.
+//! Redirects some of UCX's calls, mostly of libc, to functions of ours, for the faults that no
+//! setting or callback can repair. Such a replacement function is called a *guard*.
 //!
 //! A static UCX shares those functions with the rest of the program, which must see no change. So a
-//! guard acts only within one of our calls of UCX, on UCX's own `thread`, or on one of its `sockets`.
-//! `imports` does the redirecting, and each other file has the guards against one fault.
+//! guard acts only within one of our calls of UCX, on UCX's own `thread`, or on one of its
+//! `sockets`.
+//!
+//! Read the `guards!` table here first, then `imports`, which does the redirecting. Each other file
+//! has the guards against one fault. A *lane* is one of an endpoint's transport connections; over
+//! TCP, a socket.
 
 pub(crate) mod broken_sockets;
 mod device_order;
@@ -40,8 +45,9 @@ use crate::process::log;
 enum Call {
     Unguarded,
     Guarded,
-    /// The spare descriptor must be made again when the call ends.
-    OwesSpare,
+    /// Guarded, and the call may have used up the spare fd of `spare_descriptor`, which must be
+    /// opened again when it ends.
+    MustRefillSpare,
 }
 
 thread_local! {
@@ -161,7 +167,7 @@ fn guard_verbs() {
 pub(crate) fn guarded<T>(call: impl FnOnce() -> T) -> T {
     CALL.set(Call::Guarded);
     let result = call();
-    if CALL.replace(Call::Unguarded) == Call::OwesSpare {
+    if CALL.replace(Call::Unguarded) == Call::MustRefillSpare {
         spare_descriptor::keep();
     }
     result
@@ -176,7 +182,7 @@ fn is_from_ucx() -> bool {
     is_guarded() || is_ucxs_thread()
 }
 
-/// Call it only within [`guarded`].
-fn owe_spare() {
-    CALL.set(Call::OwesSpare);
+/// Has the spare fd opened again when the current call ends. Call it only within [`guarded`].
+fn refill_spare_later() {
+    CALL.set(Call::MustRefillSpare);
 }

@@ -87,7 +87,8 @@ pub(crate) fn opening_interfaces<T>(action: &str, call: impl FnOnce() -> T) -> (
     (result, if is_short { Err(Error::unpinned(action)) } else { Ok(()) })
 }
 
-/// Runs a call whose registration is of no use unless the card can write to the pages.
+/// Runs a call that registers memory. If `is_needed`, a failed registration is not retried as
+/// read-only, since it is of no use unless the card can write to the pages.
 pub(crate) fn needing_write_access<T>(is_needed: bool, call: impl FnOnce() -> T) -> T {
     let outer = NEEDS_WRITE_ACCESS.replace(is_needed);
     let result = call();

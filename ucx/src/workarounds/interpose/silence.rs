@@ -52,14 +52,14 @@ pub(in crate::workarounds) fn check_setting() -> Result<()> {
 pub(super) fn keep_alive(socket: BorrowedFd) {
     /// From Linux 6.15 on. Before that, the probes of a peer that reads nothing slow to one in 2 minutes.
     const TCP_RTO_MAX_MS: c_int = 44;
-    const MOST_PROBES: u32 = 127;
+    const MAX_PROBES: u32 = 127;
     if !SILENT_HOSTS.is_on() {
         return;
     }
     _ = sockopt::set_socket_keepalive(socket, true);
     _ = sockopt::set_tcp_keepidle(socket, PROBE_INTERVAL);
     _ = sockopt::set_tcp_keepintvl(socket, PROBE_INTERVAL);
-    _ = sockopt::set_tcp_keepcnt(socket, MOST_PROBES);
+    _ = sockopt::set_tcp_keepcnt(socket, MAX_PROBES);
     // The kernel gives up after 15 such pauses, which must not come before the timeout.
     let pause =
         TIMEOUT.as_ref().map_or(0, |timeout| (*timeout / 3).max(PROBE_INTERVAL).as_millis());
@@ -121,7 +121,7 @@ fn silence(socket: Socket, timeout: Duration) -> Option<Silence> {
         (info, unread)
     };
     let unanswered = |allowed| Some(Silence { so_far: Duration::MAX, allowed });
-    // A stranger's bytes may only be waiting for a busy worker.
+    // A stranger (see `sockets`) with unread bytes is not silent: our worker may just be busy.
     if socket.is_stranger && unread == 0 && STRAY_CLIENTS.is_on() {
         let timeouts = if socket.role == Role::Lane { TIMEOUTS_FOR_A_LANES_GREETING } else { 1 };
         return unanswered(timeout.saturating_mul(timeouts));

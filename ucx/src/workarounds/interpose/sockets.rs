@@ -1,7 +1,10 @@
 //! Which of the process's sockets are UCX's.
 //!
-//! A socket is noted when UCX makes or accepts it. UCX's `close` is not watched, so a descriptor's
-//! number may since have passed to the program. The inode tells whether it has.
+//! A socket is noted when UCX makes or accepts it. UCX's `close` is not watched, so an fd's number
+//! may since have passed to the program. The inode tells whether it has.
+//!
+//! A *stranger* is an accepted socket whose client has not yet sent a whole greeting or connection
+//! request. `strangers` checks those first bytes.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -21,18 +24,18 @@ pub(crate) enum Role {
     Manager = 2,
 }
 
-/// Linux's usual ceiling on descriptors. Sockets beyond it go unguarded.
-const MOST: usize = 1 << 20;
+/// Linux's usual ceiling on fds. Sockets beyond it go unguarded.
+const MAX_FDS: usize = 1 << 20;
 const ROLE_MASK: u64 = 3;
 /// The socket was accepted, and its client has yet to say who it is.
 const STRANGER: u64 = 4;
 /// The socket is a stranger's, and the listener that accepted it is gone.
-const TURNED_AWAY: u64 = 8;
+const TO_REJECT: u64 = 8;
 const INODE_SHIFT: u32 = 4;
 
-/// By descriptor: the inode and those flags, or 0. It has no lock, so that a forked child can read it,
-/// and its untouched pages cost nothing.
-static TABLE: [AtomicU64; MOST] = [const { AtomicU64::new(0) }; MOST];
+/// By fd: the inode and those flags, or 0. It has no lock, so that a forked child can read it, and
+/// its untouched pages cost nothing.
+static TABLE: [AtomicU64; MAX_FDS] = [const { AtomicU64::new(0) }; MAX_FDS];
 /// No entry from here on is in use.
 static END: AtomicUsize = AtomicUsize::new(0);
 
@@ -40,8 +43,8 @@ thread_local! {
     static MAKING: Cell<Option<Role>> = const { Cell::new(None) };
 }
 
-/// Runs a call of UCX that may open descriptors, and gives its sockets that role. `call` must run
-/// none of the program's code.
+/// Runs a call of UCX that may open fds, and gives its sockets that role. `call` must run none of
+/// the program's code.
 pub(crate) fn making<T>(role: Role, call: impl FnOnce() -> T) -> T {
     let outer = MAKING.replace(Some(role));
     let result = call();
@@ -49,7 +52,7 @@ pub(crate) fn making<T>(role: Role, call: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Whether a descriptor that this thread opens now is UCX's.
+/// Whether an fd that this thread opens now is UCX's.
 pub(super) fn is_ucx_opening() -> bool {
     MAKING.get().is_some() || is_from_ucx()
 }
@@ -81,7 +84,7 @@ pub(crate) struct Socket {
     pub(super) inode: u64,
     pub(crate) role: Role,
     pub(crate) is_stranger: bool,
-    pub(super) is_turned_away: bool,
+    pub(super) is_to_be_rejected: bool,
 }
 
 /// The socket with that number, if it is UCX's.
@@ -93,8 +96,8 @@ pub(super) fn find(fd: c_int) -> Option<Socket> {
         return None;
     };
     let role = if noted & ROLE_MASK == Role::Lane as u64 { Role::Lane } else { Role::Manager };
-    let (is_stranger, is_turned_away) = (noted & STRANGER != 0, noted & TURNED_AWAY != 0);
-    Some(Socket { fd, inode, role, is_stranger, is_turned_away })
+    let (is_stranger, is_to_be_rejected) = (noted & STRANGER != 0, noted & TO_REJECT != 0);
+    Some(Socket { fd, inode, role, is_stranger, is_to_be_rejected })
 }
 
 /// As [`find`], for a stranger. For other sockets it makes no system call.
@@ -109,14 +112,18 @@ pub(crate) fn all() -> impl Iterator<Item = Socket> {
 
 impl Socket {
     pub(super) fn mark_introduced(self) {
-        entry(self.fd).map(|entry| entry.fetch_and(!STRANGER, Relaxed));
+        if let Some(entry) = entry(self.fd) {
+            entry.fetch_and(!STRANGER, Relaxed);
+        }
     }
 
     /// Has this stranger's request rejected before UCX sees it.
-    pub(crate) fn turn_away(self) {
+    pub(crate) fn mark_for_rejection(self) {
         // The number may have passed to another socket by now.
-        let mark = |noted| (noted >> INODE_SHIFT == self.inode).then_some(noted | TURNED_AWAY);
-        entry(self.fd).map(|entry| entry.fetch_update(Relaxed, Relaxed, mark));
+        let mark = |noted| (noted >> INODE_SHIFT == self.inode).then_some(noted | TO_REJECT);
+        if let Some(entry) = entry(self.fd) {
+            _ = entry.fetch_update(Relaxed, Relaxed, mark);
+        }
     }
 }
 

@@ -1,7 +1,7 @@
-//! Keeps connections over shared memory alive in a process that has no descriptor left.
+//! Keeps connections over shared memory alive in a process that has no fd left.
 //!
 //! UCX's keepalive reads the peer's `/proc/PID/stat`, and takes any failure for its death. So one
-//! descriptor is kept in reserve, and closed for as long as that takes.
+//! fd is kept in reserve, and closed for as long as that takes.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::os::fd::OwnedFd;
@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, thread};
 
-use super::{ORIGINAL, is_guarded, owe_spare};
+use super::{ORIGINAL, is_guarded, refill_spare_later};
 use crate::process::shortage::any_descriptor;
 use crate::workarounds::register::KEEPALIVE_DESCRIPTOR;
 
@@ -35,9 +35,10 @@ fn refill(spare: &mut Option<OwnedFd>) -> bool {
     spare.is_some()
 }
 
-/// Runs a call that makes a descriptor without blocking, but never in the spare's place. If there
-/// is no room even for the spare, this fails with `EMFILE`.
-pub(super) fn beside(make: impl FnOnce() -> c_int) -> c_int {
+/// Runs a call that opens an fd without blocking. The spare is opened first, so that the call
+/// cannot take the last free number. If there is no room even for the spare, this fails with
+/// `EMFILE`.
+pub(super) fn with_spare_kept(make: impl FnOnce() -> c_int) -> c_int {
     let mut spare = spare();
     if !KEEPALIVE_DESCRIPTOR.is_on() || refill(&mut spare) {
         return make();
@@ -59,7 +60,7 @@ pub(super) unsafe extern "C" fn open(
     if !applies || !is_process_status(unsafe { CStr::from_ptr(path) }.to_bytes()) {
         return attempt();
     }
-    owe_spare();
+    refill_spare_later();
     let lacks_room = |fd| fd < 0 && io::Error::last_os_error().raw_os_error() == Some(libc::EMFILE);
     for _ in 0..ATTEMPTS {
         // The lock keeps a waiting `accept` from making the spare again before this has used it.

@@ -1,8 +1,8 @@
 //! Keeps an event of a closed socket from reaching a new socket that has the same number.
 //!
-//! UCX's thread takes events from `epoll`, and then finds each one's handler by descriptor number.
-//! If that number is closed and reused in between, a new connection hears that it is writable or
-//! broken. A server then skips a step of its handshake, and calls through an unset pointer.
+//! UCX's thread takes events from `epoll`, and then finds each one's handler by fd number. If that
+//! number is closed and reused in between, a new connection hears that it is writable or broken. A
+//! server then skips a step of its handshake, and calls through an unset pointer.
 //!
 //! So this notes which numbers that thread has events for, and gives UCX's new sockets others.
 //!
@@ -19,9 +19,9 @@ use crate::process::library::older_than;
 use crate::workarounds::register::STALE_EVENTS;
 
 /// More than the handshakes that one call of progress is likely to hold up.
-const MOST_QUEUED: usize = 64;
+const MAX_QUEUED: usize = 64;
 
-/// The descriptor numbers that may still have an event on its way.
+/// The fd numbers that may still have an event on its way.
 struct Taken {
     /// Those in the events that UCX's thread is dispatching.
     dispatching: Vec<c_int>,
@@ -36,7 +36,7 @@ impl Taken {
         // A socket that wrongly hears that it is readable only finds nothing to read.
         if event.events != libc::EPOLLIN as u32 && older_than(20) {
             self.perhaps_queued.retain(|&earlier| earlier != number);
-            if self.perhaps_queued.len() == MOST_QUEUED {
+            if self.perhaps_queued.len() == MAX_QUEUED {
                 self.perhaps_queued.pop_front();
             }
             self.perhaps_queued.push_back(number);
@@ -76,7 +76,9 @@ pub(super) unsafe extern "C" fn epoll_wait(
     let count = wait(0);
     // SAFETY: the kernel has written that many events.
     let events = unsafe { slice::from_raw_parts(events, count.max(0) as usize) };
-    events.iter().for_each(|event| taken.note(event));
+    for event in events {
+        taken.note(event);
+    }
     count
 }
 
@@ -88,7 +90,7 @@ pub(super) unsafe extern "C" fn epoll_wait(
 pub(super) unsafe fn renumber(mut fd: c_int) -> c_int {
     let taken = taken();
     while taken.contains(fd) {
-        // SAFETY: the descriptor is the caller's, who gets its duplicate instead.
+        // SAFETY: the fd is the caller's, who gets its duplicate instead.
         unsafe {
             let is_kept_on_exec = libc::fcntl(fd, libc::F_GETFD) & libc::FD_CLOEXEC == 0;
             let duplicate = if is_kept_on_exec { libc::F_DUPFD } else { libc::F_DUPFD_CLOEXEC };
@@ -118,7 +120,7 @@ mod tests {
             let (new, mut new_peer) = UnixStream::pair().unwrap();
             let number = old.into_raw_fd();
             let mut event = libc::epoll_event { events: libc::EPOLLOUT as u32, u64: number as u64 };
-            // SAFETY: every descriptor is this test's, and there is room for one event.
+            // SAFETY: every fd is this test's, and there is room for one event.
             let mut moved = unsafe {
                 let epoll = OwnedFd::from_raw_fd(libc::epoll_create1(0));
                 libc::epoll_ctl(epoll.as_raw_fd(), libc::EPOLL_CTL_ADD, number, &mut event);

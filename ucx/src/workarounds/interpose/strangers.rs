@@ -1,9 +1,10 @@
-//! Screens what accepted clients send first: port scanners, health checks and HTTP clients connect too.
+//! Screens what accepted clients send first: port scanners, health checks and HTTP clients connect
+//! too. A client is a *stranger* until its first message is complete.
 //!
 //! UCX checks the first 8 bytes on a lane's socket itself. On a listener's socket it takes them for a
 //! length, and whatever follows for a request.
 //!
-//! This is also where a request ends whose listener is gone; `listener_close` says why.
+//! A request whose listener is gone is rejected here too; `listener_close` says why.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
@@ -26,10 +27,10 @@ const LONGEST_REQUEST: usize = 1 << 20;
 const LANE_GREETING_LEN: usize = 8;
 
 /// What each stranger has sent so far, by the socket's inode.
-static HEARD: Mutex<BTreeMap<u64, Vec<u8>>> = Mutex::new(BTreeMap::new());
+static RECEIVED: Mutex<BTreeMap<u64, Vec<u8>>> = Mutex::new(BTreeMap::new());
 
-fn heard() -> MutexGuard<'static, BTreeMap<u64, Vec<u8>>> {
-    HEARD.lock().unwrap_or_else(PoisonError::into_inner)
+fn received_so_far() -> MutexGuard<'static, BTreeMap<u64, Vec<u8>>> {
+    RECEIVED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[derive(Debug, PartialEq)]
@@ -48,7 +49,7 @@ pub(super) unsafe extern "C" fn recv(
     // SAFETY: this is `recv`, whose contract the caller keeps.
     let receive = || unsafe { (ORIGINAL.recv)(fd, to, len, flags) };
     let Some(stranger) = sockets::find_stranger(fd) else { return receive() };
-    let is_screened = STRAY_CLIENTS.is_on() || stranger.is_turned_away;
+    let is_screened = STRAY_CLIENTS.is_on() || stranger.is_to_be_rejected;
     // With its buffer full and the request not, UCX would ask for no bytes again and again.
     if len == 0 && is_screened {
         // SAFETY: `errno` is this thread's.
@@ -59,7 +60,7 @@ pub(super) unsafe extern "C" fn recv(
     let may_go_on = match usize::try_from(received) {
         Ok(0) => false,
         // SAFETY: the call has written that many bytes.
-        Ok(count) => hear(stranger, unsafe { slice::from_raw_parts(to.cast(), count) }),
+        Ok(count) => screen(stranger, unsafe { slice::from_raw_parts(to.cast(), count) }),
         Err(_) => matches!(Error::last_os_error().kind(), WouldBlock | Interrupted),
     };
     match stranger.role {
@@ -76,10 +77,10 @@ pub(super) unsafe extern "C" fn recv(
     }
 }
 
-/// Returns whether UCX may go on with the client.
-fn hear(stranger: Socket, bytes: &[u8]) -> bool {
-    let mut heard = heard();
-    let so_far = heard.entry(stranger.inode).or_default();
+/// Adds `bytes` to what the stranger has sent, and returns whether UCX may go on with the client.
+fn screen(stranger: Socket, bytes: &[u8]) -> bool {
+    let mut received_so_far = received_so_far();
+    let so_far = received_so_far.entry(stranger.inode).or_default();
     so_far.extend_from_slice(bytes);
     let verdict = match stranger.role {
         Role::Manager => judge_request(so_far),
@@ -87,12 +88,12 @@ fn hear(stranger: Socket, bytes: &[u8]) -> bool {
         Role::Lane => Verdict::Introduced,
     };
     if verdict != Verdict::Incomplete {
-        heard.remove(&stranger.inode);
+        received_so_far.remove(&stranger.inode);
     }
     match verdict {
         Verdict::Incomplete => true,
         Verdict::Stray => false,
-        Verdict::Introduced if stranger.is_turned_away => {
+        Verdict::Introduced if stranger.is_to_be_rejected => {
             reject(stranger);
             false
         }
@@ -132,5 +133,5 @@ fn judge_request(bytes: &[u8]) -> Verdict {
 
 /// Forgets the bytes of clients that have left.
 pub(super) fn retain(is_open: impl Fn(u64) -> bool) {
-    heard().retain(|&inode, _| is_open(inode));
+    received_so_far().retain(|&inode, _| is_open(inode));
 }

@@ -1,4 +1,4 @@
-//! A foothold on the thread on which UCX accepts connections and runs their handshakes.
+//! Runs a timer of ours on the thread on which UCX accepts connections and runs their handshakes.
 //!
 //! UCX starts that thread with its first event handler, and ends it with the last. While any worker
 //! lives, one of those handlers is a timer of ours. Its first tick marks the thread as UCX's, and each
@@ -23,8 +23,9 @@ const TICKS: Itimerspec = Itimerspec {
     it_value: Timespec { tv_sec: 0, tv_nsec: 1 },
     it_interval: Timespec { tv_sec: 1, tv_nsec: 0 },
 };
-/// Another user of UCX in this process could be keeping the thread busy.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long to wait for the first tick. Another user of UCX in this process could be keeping the
+/// thread busy.
+const FIRST_TICK_TIMEOUT: Duration = Duration::from_secs(1);
 
 thread_local! {
     static IS_UCXS: Cell<bool> = const { Cell::new(false) };
@@ -39,7 +40,8 @@ pub(super) fn mark_as_ucxs() {
     IS_UCXS.set(true);
 }
 
-/// Every worker holds this from before it opens a socket.
+/// Keeps our timer on UCX's thread. Every worker holds the process's one `Foothold` from before it
+/// opens a socket.
 pub(crate) struct Foothold {
     timer: OwnedFd,
     /// Present from the first tick on.
@@ -79,7 +81,9 @@ impl Foothold {
         };
         log::explained(ACTION, || making(Role::Lane, add))?;
         let watch = this.watch.lock().unwrap_or_else(PoisonError::into_inner);
-        drop(this.has_ticked.wait_timeout_while(watch, PATIENCE, |watch| watch.is_none()));
+        drop(
+            this.has_ticked.wait_timeout_while(watch, FIRST_TICK_TIMEOUT, |watch| watch.is_none()),
+        );
         Ok(this)
     }
 }

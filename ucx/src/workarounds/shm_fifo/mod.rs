@@ -1,8 +1,12 @@
 //! The ring in shared memory into which all of a worker's peers on this host write their messages.
 //!
-//! A sender takes the next slot by raising the head, fills it, and then sets its lap bit. The
-//! receiver reads strictly in order. UCX has no call that reaches the ring, but its layout is what
-//! processes of different UCX versions agree on. It is checked when the ring is found.
+//! A sender takes the next slot by raising the head, fills it, and then sets its owner bit, whose
+//! value alternates with each lap around the ring. The receiver reads strictly in order. UCX has no
+//! call that reaches the ring, but its layout is what processes of different UCX versions agree on.
+//! It is checked when the ring is found.
+//!
+//! UCX calls the ring a FIFO, and the names here follow its `uct/sm/mm/base/mm_iface.h`. Read
+//! `Queue` first. `sharers.rs` finds out whether a live sender may still be writing to a slot.
 
 pub(crate) mod sharers;
 
@@ -18,31 +22,33 @@ use super::register::{DEAD_SENDERS_SLOT, SHM_REACH};
 
 /// `uct_mm_fifo_ctl_t`, which comes before the slots, with cache lines of 64 bytes.
 #[repr(C, align(64))]
-struct Control {
+struct FifoCtl {
     head: AtomicU64,
-    bell_len: libc::socklen_t,
+    signal_addrlen: libc::socklen_t,
     /// The socket at which senders wake the receiver.
-    bell: libc::sockaddr_un,
+    signal_sockaddr: libc::sockaddr_un,
     /// No slot before this one is unread.
     tail: AtomicU64,
-    owner: libc::pid_t,
+    pid: libc::pid_t,
 }
 
 /// In the head: the receiver sleeps, and the next sender must wake it.
-const ARMED: u64 = 1 << 63;
+const HEAD_EVENT_ARMED: u64 = 1 << 63;
 
 /// A slot, `uct_mm_fifo_element_t`, starts with its flags, a message id, a 16-bit length, and where a long message goes.
 const HEADER_LEN: usize = 28;
-const ODD_LAP: u8 = 1;
-const INLINE: u8 = 2;
+/// `UCT_MM_FIFO_ELEM_FLAG_OWNER`. A sender sets it on odd laps, and clears it on even ones.
+const FLAG_OWNER: u8 = 1;
+const FLAG_INLINE: u8 = 2;
 /// UCP has no handler for this id, so UCX logs the message and drops it.
 const UNUSED_ID: u8 = 0;
 
-/// A ring as UCX has just made it: where it is, its socket, and that socket's name.
-type Sighting = (*const Control, RawFd, libc::sockaddr_un);
+/// What may be a ring that UCX has just made, until `Queue::measure` has checked it: where it is,
+/// its socket, and that socket's name.
+type FifoCandidate = (*const FifoCtl, RawFd, libc::sockaddr_un);
 
 thread_local! {
-    static SIGHTINGS: RefCell<Option<Vec<Sighting>>> = const { RefCell::new(None) };
+    static CANDIDATES: RefCell<Option<Vec<FifoCandidate>>> = const { RefCell::new(None) };
 }
 
 /// Whether any workaround needs to find rings.
@@ -58,11 +64,11 @@ pub(super) unsafe extern "C" fn getsockname(
 ) -> c_int {
     // SAFETY: this is `getsockname`, whose contract the caller keeps.
     let result = unsafe { (ORIGINAL.getsockname)(fd, name, len) };
-    let control = name.wrapping_byte_sub(offset_of!(Control, bell)).cast::<Control>();
+    let control = name.wrapping_byte_sub(offset_of!(FifoCtl, signal_sockaddr)).cast::<FifoCtl>();
     if result == 0 && control.addr().is_multiple_of(crate::process::page_size()) {
-        _ = SIGHTINGS.try_with(|sightings| {
-            if let Some(sightings) = &mut *sightings.borrow_mut() {
-                sightings.extend(unix_name(fd).map(|bell| (control.cast_const(), fd, bell)));
+        _ = CANDIDATES.try_with(|candidates| {
+            if let Some(candidates) = &mut *candidates.borrow_mut() {
+                candidates.extend(unix_name(fd).map(|name| (control.cast_const(), fd, name)));
             }
         });
     }
@@ -81,8 +87,8 @@ fn unix_name(fd: RawFd) -> Option<libc::sockaddr_un> {
 
 /// One ring. It is valid only while its worker is alive.
 pub(crate) struct Queue {
-    control: *const Control,
-    bell: RawFd,
+    control: *const FifoCtl,
+    signal_fd: RawFd,
     slot_len: usize,
     slots: u64,
 }
@@ -94,12 +100,12 @@ impl Queue {
     ///
     /// They must be used only while that worker is alive and locked.
     pub(crate) unsafe fn made_by<T>(create: impl FnOnce() -> T) -> (T, Vec<Queue>) {
-        let swap = |new| SIGHTINGS.try_with(|sightings| sightings.replace(new)).ok().flatten();
+        let swap = |new| CANDIDATES.try_with(|candidates| candidates.replace(new)).ok().flatten();
         swap(are_wanted().then(Vec::new));
         let result = create();
         // UCX may have closed an interface again, and its socket with it.
-        let is_open = |&(_, fd, bell): &Sighting| {
-            unix_name(fd).is_some_and(|name| name.sun_path == bell.sun_path)
+        let is_open = |&(_, fd, noted): &FifoCandidate| {
+            unix_name(fd).is_some_and(|name| name.sun_path == noted.sun_path)
         };
         let open = swap(None).into_iter().flatten().filter(is_open);
         // SAFETY: the ring lasts as long as its socket, and no peer can know of it yet.
@@ -107,35 +113,37 @@ impl Queue {
         (result, queues.collect())
     }
 
-    /// In a new ring each slot is marked as of an odd lap, and zeroes follow each header and the last slot.
+    /// Finds the size and number of the slots. In a new ring each slot has just `FLAG_OWNER` set,
+    /// and zeroes follow each header and the last slot.
     ///
     /// # Safety
     ///
     /// `control` must be the start of a page of UCX's, and if that is a ring, nobody has written to it.
-    unsafe fn measure(control: *const Control, bell: RawFd) -> Option<Queue> {
+    unsafe fn measure(control: *const FifoCtl, signal_fd: RawFd) -> Option<Queue> {
         // SAFETY: the first slot's header is on that page. A ring has two slots or more, and room after them.
         unsafe {
             let byte = |offset: usize| control.add(1).cast::<u8>().add(offset).read();
-            if (*control).owner != libc::getpid() || byte(0) != ODD_LAP {
+            if (*control).pid != libc::getpid() || byte(0) != FLAG_OWNER {
                 return None;
             }
             let slot_len = (HEADER_LEN..).find(|&offset| byte(offset) != 0)?;
-            let slots = (0..).take_while(|index| byte(index * slot_len) == ODD_LAP).count() as u64;
+            let slots =
+                (0..).take_while(|index| byte(index * slot_len) == FLAG_OWNER).count() as u64;
             let is_ring = slot_len > HEADER_LEN && slots > 1 && slots.is_power_of_two();
-            is_ring.then_some(Queue { control, bell, slot_len, slots })
+            is_ring.then_some(Queue { control, signal_fd, slot_len, slots })
         }
     }
 
     /// The size of the segment that holds the ring, before it is rounded up to pages.
     pub(crate) fn segment_len(&self) -> usize {
-        size_of::<Control>() + self.slots as usize * self.slot_len + align_of::<Control>() - 1
+        size_of::<FifoCtl>() + self.slots as usize * self.slot_len + align_of::<FifoCtl>() - 1
     }
 
     pub(crate) fn address(&self) -> usize {
         self.control.addr()
     }
 
-    fn control(&self) -> &Control {
+    fn control(&self) -> &FifoCtl {
         // SAFETY: the worker is alive. Only the atomic fields ever change.
         unsafe { &*self.control }
     }
@@ -150,24 +158,26 @@ impl Queue {
         unsafe { AtomicU8::from_ptr(self.slot(index)) }
     }
 
-    fn lap(&self, index: u64) -> u8 {
-        if index & self.slots == 0 { 0 } else { ODD_LAP }
+    /// The value that the owner bit has once slot number `index` is filled.
+    fn owner_bit(&self, index: u64) -> u8 {
+        if index & self.slots == 0 { 0 } else { FLAG_OWNER }
     }
 
     /// How many slots have been taken so far.
     pub(crate) fn head(&self) -> u64 {
-        self.control().head.load(Acquire) & !ARMED
+        self.control().head.load(Acquire) & !HEAD_EVENT_ARMED
     }
 
     /// Whether the next sender will wake the receiver.
     pub(crate) fn is_armed(&self) -> bool {
-        self.control().head.load(Relaxed) & ARMED != 0
+        self.control().head.load(Relaxed) & HEAD_EVENT_ARMED != 0
     }
 
     /// The slots before `head` that are taken and not filled.
     pub(crate) fn unfinished(&self, head: u64) -> impl Iterator<Item = u64> {
         let unread = self.control().tail.load(Acquire)..head;
-        unread.filter(|&index| self.flags(index).load(Acquire) & ODD_LAP != self.lap(index))
+        unread
+            .filter(|&index| self.flags(index).load(Acquire) & FLAG_OWNER != self.owner_bit(index))
     }
 
     /// Fills an unfinished slot with a message that nobody gets.
@@ -179,18 +189,19 @@ impl Queue {
         let [low, high] = 1u16.to_ne_bytes();
         // SAFETY: the bytes are in the slot's header, which the caller says is nobody else's now.
         unsafe { self.slot(index).add(1).cast::<[u8; 3]>().write([UNUSED_ID, low, high]) };
-        self.flags(index).store(self.lap(index) | INLINE, Release);
+        self.flags(index).store(self.owner_bit(index) | FLAG_INLINE, Release);
     }
 
     /// Wakes the receiver, as a sender would.
     pub(crate) fn ring_bell(&self) {
-        let Control { bell, bell_len, .. } = self.control();
-        // SAFETY: both pointers are valid for their lengths. A full socket rings already.
+        let FifoCtl { signal_sockaddr, signal_addrlen, .. } = self.control();
+        // SAFETY: both pointers are valid for their lengths. If the socket is full, a wake-up is
+        // waiting already.
         unsafe {
-            let (data, to) = (c"".as_ptr().cast(), (&raw const *bell).cast());
-            libc::sendto(self.bell, data, 1, libc::MSG_DONTWAIT, to, *bell_len);
+            let (data, to) = (c"".as_ptr().cast(), (&raw const *signal_sockaddr).cast());
+            libc::sendto(self.signal_fd, data, 1, libc::MSG_DONTWAIT, to, *signal_addrlen);
         }
     }
 }
 
-const _: () = assert!(offset_of!(Control, tail) == 128 && size_of::<Control>() == 192);
+const _: () = assert!(offset_of!(FifoCtl, tail) == 128 && size_of::<FifoCtl>() == 192);

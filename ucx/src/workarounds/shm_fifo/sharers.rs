@@ -138,7 +138,10 @@ impl Thread {
         let Some(status) = read(&self.path.join("stat"))? else { return Ok(true) };
         // The fields follow the thread's name, which can hold anything.
         let fields = Vec::from_iter(status.rsplit(')').next().unwrap_or("").split_whitespace());
-        let ticks: u64 = fields.iter().skip(11).take(2).flat_map(|time| time.parse::<u64>()).sum();
+        // `utime`, which `stime` follows.
+        const UTIME_INDEX: usize = 11;
+        let ticks: u64 =
+            fields.iter().skip(UTIME_INDEX).take(2).flat_map(|time| time.parse::<u64>()).sum();
         let has_run = ticks >= *self.first_ticks.get_or_insert(ticks) + TICKS_FOR_A_COPY;
         Ok(match fields.first() {
             Some(&("Z" | "X")) => true,
@@ -163,7 +166,8 @@ impl Thread {
     }
 }
 
-/// It does not in a container, which sees only its own pid namespace, nor with `hidepid`.
+/// Whether `/proc` lists every process. It does not in a container, which sees only its own pid
+/// namespace, nor with `hidepid`.
 fn lists_every_process() -> bool {
     const FIRST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
     fs::metadata("/proc/self/ns/pid").is_ok_and(|link| link.ino() == FIRST_PID_NAMESPACE)
