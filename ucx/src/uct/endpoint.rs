@@ -128,7 +128,7 @@ impl Handle {
     fn connected_to(mut self, peer: &Address) -> Endpoint {
         self.peer_domain = peer.domain;
         self.link.has_peer.set(true);
-        self.interface.core().rouse();
+        self.interface.core().announce_change();
         Endpoint(Rc::new(self))
     }
 }
@@ -220,13 +220,14 @@ impl Endpoint {
         let Handle { link, interface, .. } = &*self.0;
         // SAFETY: by the contract above.
         unsafe { link.post(slot.clone()) };
-        // The request comes first, so that it parks the buffer if user code unwinds from here.
+        // The request comes first, so that its drop hands the buffer to the slot if user code
+        // unwinds from here.
         let place = Place::Link(link.clone());
         let request = Request::pending(
             success,
             Pending { interface: interface.clone(), slot, place, conclude },
         );
-        interface.core().attend(interface.port(), link);
+        interface.core().settle_link(interface.port(), link);
         request
     }
 
@@ -249,7 +250,7 @@ impl Endpoint {
         // SAFETY: the caller vouches for the action, and `bytes` outlives the call.
         if let Some(outcome) = unsafe { self.0.link.try_now(action, bytes) } {
             // The transport may have delivered it to this very worker, or have work left.
-            self.interface().core().rouse();
+            self.interface().core().announce_change();
             return Request::ready(outcome);
         }
         let slot = self.new_slot(action);
@@ -329,7 +330,7 @@ impl Drop for Handle {
             unsafe { link.post(core.slots.take()) };
         }
         link.is_released.set(true);
-        core.attend(self.interface.port(), link);
+        core.settle_link(self.interface.port(), link);
     }
 }
 

@@ -53,8 +53,9 @@ impl Worker {
                 let message = format!("{domain:?} has no {transport}, only {offered:?}");
                 return Err(Error::new(ErrorKind::InvalidInput, message));
             }
-            // SAFETY: the transport is the domain's, and the worker outlives the ports it adopts.
-            let port = self.0.adopt(unsafe { Port::open(self.0.handle, domain, transport) }?);
+            // SAFETY: the transport is the domain's, and the worker outlives the ports that it is
+            // given.
+            let port = self.0.add_port(unsafe { Port::open(self.0.handle, domain, transport) }?);
             let address = address_of(&port).inspect_err(|_| self.0.release(&port))?;
             Ok(Interface(Rc::new(Handle { port, address, worker: self.clone() })))
         })
@@ -177,7 +178,7 @@ impl Interface {
                 part.whole.set(Some(whole.clone()));
                 // SAFETY: a new slot is a flush, which every endpoint offers and which has no data.
                 unsafe { link.post(part) };
-                self.core().attend(self.port(), &link);
+                self.core().settle_link(self.port(), &link);
             }
         }
         whole.part_ended();

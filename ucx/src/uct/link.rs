@@ -16,15 +16,16 @@ pub(super) const NO_DATA: *mut [u8] = ptr::slice_from_raw_parts_mut(ptr::danglin
 /// No field is borrowed during a UCX call, because UCX's callbacks use them too.
 #[repr(C)]
 pub(super) struct Link {
-    /// Stands for all of `queued` in UCT's pending queue. First, so its callback finds the rest.
+    /// The one entry in UCT's pending queue, which stands for all of `queued`. It is the first
+    /// field, so that [`retry`] can cast its pointer to the link.
     pending: UnsafeCell<sys::uct_pending_req_t>,
     is_pending: Cell<bool>,
     has_pending_queue: bool,
     /// Null once destroyed.
     handle: Cell<sys::uct_ep_h>,
     queued: RefCell<VecDeque<Rc<Slot>>>,
-    /// Started, in that order. They are reported in it too, so a flush covers all before it even
-    /// where the transport's own returns early.
+    /// The operations that have started, oldest first. Their results are given in that order too,
+    /// so a flush covers all before it even where the transport's own returns early.
     started: RefCell<VecDeque<Rc<Slot>>>,
     /// The first failure of the connection. Nothing is posted after it.
     error: OnceCell<Error>,

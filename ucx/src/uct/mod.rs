@@ -68,6 +68,16 @@
 //! * UCT's atomics, tag offload and connection managers are not offered. Nor is its fence, which
 //!   orders nothing on `cuda_copy`: wait for a flush.
 
+// Reading order: `worker.rs` first, for progress and sleep. Then follow a send: `endpoint.rs` fills
+// a `slot.rs`, `link.rs` queues and starts it, and `request.rs` gives the result.
+//
+// A public handle can be dropped while UCT still works for it, so the worker keeps the state behind
+// it: a `Port` (`port.rs`) for each `Interface`, and a `Link` for each `Endpoint`.
+//
+// Methods are beside what they make: `Worker::open` in `interface.rs`, `Interface::connect` and
+// `pair` in `endpoint.rs`, `Endpoint::attach` in `remote.rs`, and `MemoryDomain::expose` in
+// `region.rs`.
+
 mod address;
 mod capabilities;
 mod domain;

@@ -145,7 +145,7 @@ impl Port {
         }
     }
 
-    /// Asks for the event descriptor to signal the next event. False if it cannot be relied on.
+    /// Asks for the event fd to signal the next event. False if it cannot be relied on.
     pub(super) fn arm(&self) -> bool {
         let offered = |flag, event| if self.capabilities.has_event(flag) { event } else { 0 };
         let events = offered(sys::UCT_IFACE_FLAG_EVENT_SEND_COMP, sys::UCT_EVENT_SEND_COMP)

@@ -26,7 +26,8 @@ use crate::worker::timers::deadline_after;
 /// request is cancel-safe, except that its result is lost.
 #[must_use = "a request reports its result and hands its buffer back only if you wait for it"]
 pub struct Request<T: 'static> {
-    /// The result. While the operation is pending, it is the successful one, with the buffer.
+    /// The result. While the operation is pending, this holds what success would give, and so owns
+    /// the buffer.
     value: Option<T>,
     pending: Option<Pending<T>>,
 }
@@ -47,7 +48,7 @@ pub(super) struct Pending<T> {
     pub(super) interface: Interface,
     pub(super) slot: Rc<Slot>,
     pub(super) place: Place,
-    /// Makes the real result out of the successful one.
+    /// Turns `Request::value` into the real result, once the slot has the outcome.
     pub(super) conclude: fn(T, &Slot) -> T,
 }
 
@@ -203,7 +204,7 @@ impl<T> Drop for Request<T> {
             Place::Inbox(id) => {
                 interface.port().inbox(id).abandon(&slot);
                 if is_finished {
-                    interface.core().rouse();
+                    interface.core().announce_change();
                 }
             }
             _ if is_finished => {}

@@ -116,7 +116,7 @@ unsafe extern "C" fn unpack(target: *mut c_void, source: *const c_void, len: usi
 pub(super) struct Holdings {
     pub(super) registration: Option<Registration>,
     pub(super) key: Option<Rc<dyn Any>>,
-    /// The buffer of a dropped request.
+    /// The buffer of a dropped request, kept here ("parked") until UCX has finished with it.
     pub(super) parked: Option<Box<dyn Any>>,
 }
 
@@ -124,7 +124,7 @@ pub(super) struct Holdings {
 #[repr(C)]
 #[derive(Default)]
 pub(super) struct Slot {
-    /// First, so that its callback can find the rest.
+    /// The first field, so that [`complete`] can cast its pointer to the slot.
     completion: UnsafeCell<sys::uct_completion_t>,
     iov: UnsafeCell<sys::uct_iov_t>,
     pub(super) action: Cell<Action>,
@@ -194,7 +194,7 @@ unsafe extern "C" fn complete(completion: *mut sys::uct_completion_t) {
 pub(super) struct Pool(RefCell<Vec<Rc<Slot>>>);
 
 impl Pool {
-    const MOST_KEPT: usize = 1024;
+    const MAX_KEPT: usize = 1024;
 
     pub(super) fn take(&self) -> Rc<Slot> {
         self.0.borrow_mut().pop().unwrap_or_default()
@@ -206,7 +206,7 @@ impl Pool {
         let mut used = std::mem::take(unshared);
         *unshared.bytes.get_mut() = used.bytes.take();
         unshared.bytes.get_mut().clear();
-        if self.0.borrow().len() < Self::MOST_KEPT {
+        if self.0.borrow().len() < Self::MAX_KEPT {
             self.0.borrow_mut().push(slot);
         }
         if let Some(buffer) = used.holdings.get_mut().parked.take() {

@@ -27,7 +27,7 @@ use crate::worker::idle::{Idle, Rest};
 const SPIN: Duration = Duration::from_micros(50);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// Bounds the progress that a dropped worker makes, which a sending peer could keep going.
-const LAST_ROUNDS: usize = 1024;
+const MAX_ROUNDS_ON_DROP: usize = 1024;
 
 /// Opens interfaces and makes progress on them. Clones share one worker.
 ///
@@ -72,10 +72,10 @@ pub(super) struct Core {
     /// Kept only for its capacity.
     finished: Cell<Vec<Rc<Slot>>>,
     next_probe: Cell<Instant>,
-    /// The event descriptors of all interfaces.
+    /// The event fds of all interfaces.
     epoll: OwnedFd,
     idle: Idle,
-    /// How often there has been news for those who wait.
+    /// Counts the changes that a waiter may care about: see `announce_change`.
     events: Cell<u64>,
     /// Wakes sleeping futures, and when it will at the latest if there are any.
     alarm: OnceCell<Arc<Alarm>>,
@@ -120,18 +120,18 @@ impl Core {
         })
     }
 
-    /// Takes a new interface into the worker's care.
-    pub(super) fn adopt(&self, mut port: Port) -> Rc<Port> {
-        // Without its descriptor, waits poll it.
+    /// Adds a new interface to those that the worker drives, sleeps on and closes.
+    pub(super) fn add_port(&self, mut port: Port) -> Rc<Port> {
+        // If its event fd cannot be watched, the port goes without, and waits poll it.
         port.event_fd.take_if(|&mut fd| !self.watch(fd, true));
         let port = Rc::new(port);
         self.ports.borrow_mut().push(port.clone());
-        self.rouse();
+        self.announce_change();
         port
     }
 
     fn watch(&self, event_fd: RawFd, is_wanted: bool) -> bool {
-        // SAFETY: the descriptor is that of an interface that is open.
+        // SAFETY: the fd is that of an interface that is open.
         let fd = unsafe { BorrowedFd::borrow_raw(event_fd) };
         match is_wanted {
             true => {
@@ -153,7 +153,9 @@ impl Core {
         ports.retain(|port| {
             let is_done = port.is_released.get() && !port.has_links();
             if is_done {
-                port.event_fd.map(|fd| self.watch(fd, false));
+                if let Some(fd) = port.event_fd {
+                    self.watch(fd, false);
+                }
                 // SAFETY: it has no links, and neither the user nor this list has it any more.
                 unsafe { port.close() };
             } else if port.is_released.get() {
@@ -164,8 +166,9 @@ impl Core {
         self.has_released_ports.set(ports.iter().any(|port| port.is_released.get()));
     }
 
-    /// Follows up a post on `link`, or its release.
-    pub(super) fn attend(&self, port: &Rc<Port>, link: &Rc<Link>) {
+    /// Call it after a post on `link`, or its release. It starts what is queued, finishes what has
+    /// ended, and lists the link as busy if anything is left.
+    pub(super) fn settle_link(&self, port: &Rc<Port>, link: &Rc<Link>) {
         let mut finished = self.finished.take();
         if settle(port, link, &mut finished) && !link.is_listed.replace(true) {
             self.busy.borrow_mut().push((port.clone(), link.clone()));
@@ -191,17 +194,20 @@ impl Core {
 
     /// Runs the user code that UCX calls have left: destructors, wakers and log subscribers.
     fn deliver(&self, mut finished: Vec<Rc<Slot>>, has_news: bool) {
-        finished.drain(..).for_each(|slot| self.slots.release(slot));
+        for slot in finished.drain(..) {
+            self.slots.release(slot);
+        }
         self.finished.set(finished);
         if has_news {
-            self.rouse();
+            self.announce_change();
         }
         log::deliver();
     }
 
-    /// Wakes sleeping futures, whose request may have ended or whose sleep may have gone stale.
+    /// Wakes sleeping futures, since their request may have ended, or what they sleep on may have
+    /// changed.
     #[inline]
-    pub(super) fn rouse(&self) {
+    pub(super) fn announce_change(&self) {
         self.events.set(self.events.get() + 1);
         self.wake_sleepers();
     }
@@ -209,14 +215,18 @@ impl Core {
     #[inline]
     fn wake_sleepers(&self) {
         if let (Some(_), Some(alarm)) = (self.asleep_until.take(), self.alarm.get()) {
-            alarm.take_sleepers().into_iter().for_each(|task| contain_panic(|| task.wake()));
+            for task in alarm.take_sleepers() {
+                contain_panic(|| task.wake());
+            }
         }
     }
 
     fn probe_peers_when_due(&self, now: Instant) {
         if now >= self.next_probe.get() {
             self.next_probe.set(now + PROBE_INTERVAL);
-            self.ports.borrow().iter().for_each(|port| port.probe_peers());
+            for port in self.ports.borrow().iter() {
+                port.probe_peers();
+            }
             // A probe can leave its report for the next progress.
             self.idle.restart();
         }
@@ -248,7 +258,7 @@ impl Core {
             let rest = self.turn();
             if is_ready() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 // Arming may have taken a signal on which a future sleeps.
-                self.rouse();
+                self.announce_change();
                 break;
             }
             if let Some(rest) = rest {
@@ -266,7 +276,8 @@ impl Core {
         deadline: Option<Instant>,
         is_ready: impl Fn() -> bool,
     ) -> bool {
-        // The alarm has one time for all. One that has passed must not be put off by ours.
+        // All sleeping futures share the alarm's one wake-up time. If that has passed, wake them
+        // now, before ours replaces it with a later one.
         if self.asleep_until.get().is_some_and(|until| until <= Instant::now()) {
             self.wake_sleepers();
         }
@@ -312,10 +323,18 @@ impl Drop for Core {
     fn drop(&mut self) {
         if !fork::inherited() {
             let mut finished = Vec::new();
-            self.busy.borrow().iter().for_each(|(_, link)| link.abort(&mut finished));
+            for (_, link) in self.busy.borrow().iter() {
+                link.abort(&mut finished);
+            }
             self.deliver(finished, true);
-            _ = (0..LAST_ROUNDS).find(|_| !self.progress() || self.busy.borrow().is_empty());
-            self.alarm.get().inspect(|alarm| alarm.stop());
+            for _ in 0..MAX_ROUNDS_ON_DROP {
+                if !self.progress() || self.busy.borrow().is_empty() {
+                    break;
+                }
+            }
+            if let Some(alarm) = self.alarm.get() {
+                alarm.stop();
+            }
         }
         // UCX may still use what is left, so it must stay where it is.
         if fork::inherited() || !self.ports.borrow().is_empty() {
