@@ -12,7 +12,9 @@
 use crate::error::{Error, ErrorKind, Result};
 
 const FORMAT_VERSION: u8 = 1;
+/// The magic, the version and the length.
 const HEAD_LEN: usize = 9;
+const CHECKSUM_LEN: usize = 4;
 
 /// One kind of envelope.
 pub(crate) struct Envelope {
@@ -48,7 +50,7 @@ impl Envelope {
             return Err(self.invalid(&format!(
                 "there are {} of them instead of {}",
                 bytes.len(),
-                HEAD_LEN + body_len + 4
+                HEAD_LEN + body_len + CHECKSUM_LEN
             )));
         };
         if crc32fast::hash(&bytes[..HEAD_LEN + body_len]) != u32::from_le_bytes(*checksum) {

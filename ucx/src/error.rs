@@ -45,7 +45,7 @@ pub enum ErrorKind {
     Config,
     /// This UCX, context or transport cannot do that.
     Unsupported,
-    /// The system ran out of memory, descriptors or another resource.
+    /// The system ran out of memory, file descriptors or another resource.
     Exhausted,
     /// Anything else. Later releases may give these errors a kind of their own.
     Other,
@@ -114,7 +114,7 @@ impl Error {
         const MEMORY: &str = "memory: free some, or raise `ulimit -v`";
         const SHARED: &str = "shared memory: make room in /dev/shm, raise the kernel.shm* limits, or set UCX_TLS=^sm";
         const THREADS: &str = "threads, or of memory for a stack: raise `ulimit -u` or `ulimit -v`";
-        // The first sign counts, since UCX calls many failures a lack of memory.
+        // The first entry that matches wins, since UCX calls many failures a lack of memory.
         let signs = [
             ("(ulimit -l)", locked_memory::SHORTAGE),
             ("Too many open files", DESCRIPTORS),
@@ -126,7 +126,8 @@ impl Error {
             ("mm_iface failed to allocate receive FIFO", SHARED),
             ("Out of memory", MEMORY),
         ];
-        // UCX leaves its hint out for the root of a user namespace, whom the limit binds too.
+        // UCX's message omits "(ulimit -l)" for root. But the limit applies to the root of a user
+        // namespace, so just after a refusal any failed `ibv_reg_mr` counts.
         let unhinted =
             locked_memory::was_just_met().then_some(("ibv_reg_mr(", locked_memory::SHORTAGE));
         match unhinted.iter().chain(&signs).find(|(sign, _)| self.0.message.contains(sign)) {

@@ -1,4 +1,8 @@
 //! Listeners, and the connection requests that reach them.
+//!
+//! UCX calls `on_request` for each client, which queues it. `Listener::accept` starts a handshake
+//! with every queued client and gives the first that ends; `Listener::next_request` hands one
+//! client to the user instead.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -29,7 +33,8 @@ use crate::worker::lock::Locked;
 use crate::worker::threading::{Local, Threading};
 use crate::worker::wait_list::Ticket;
 
-/// Clients have their own deadlines, and a server that is busy with thousands must not cut those short.
+/// The server's deadline for a handshake. It is long because clients have their own deadlines, and
+/// a server that is busy with thousands of them must not cut those short.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl<M: Threading> Worker<M> {
@@ -37,7 +42,7 @@ impl<M: Threading> Worker<M> {
     pub fn listen(&self, address: impl ToSocketAddrs) -> Result<Listener<M>> {
         let address = resolve(address, self.context().profile().ip_version)?;
         let core = self.lock();
-        let door = Rc::new(Door {
+        let shared = Rc::new(ListenerShared {
             core: &*core,
             handle: Cell::new(ptr::null_mut()),
             requests: RefCell::default(),
@@ -50,13 +55,13 @@ impl<M: Threading> Worker<M> {
             sockaddr: raw.for_ucx(),
             conn_handler: sys::ucp_listener_conn_handler_t {
                 cb: Some(on_request),
-                arg: Rc::as_ptr(&door).cast_mut().cast(),
+                arg: Rc::as_ptr(&shared).cast_mut().cast(),
             },
             ..Default::default()
         };
-        // SAFETY: the parameters point into `raw`, and the door outlives UCX's listener.
+        // SAFETY: the parameters point into `raw`, and `shared` outlives UCX's listener.
         let create =
-            || unsafe { sys::ucp_listener_create(core.handle(), &params, door.handle.as_ptr()) };
+            || unsafe { sys::ucp_listener_create(core.handle(), &params, shared.handle.as_ptr()) };
         core.set_up(format_args!("listening on {address}"), || making(Role::Manager, create))
             .map_err(|error| match error.kind() {
                 ErrorKind::InUse => error.restate(
@@ -72,10 +77,10 @@ impl<M: Threading> Worker<M> {
         };
         // SAFETY: the listener was just made.
         let asked = core.set_up("asking for the listener's port", || unsafe {
-            sys::ucp_listener_query(door.handle.get(), &mut attributes)
+            sys::ucp_listener_query(shared.handle.get(), &mut attributes)
         });
         let local_addr = RawSocketAddr::read(&attributes.sockaddr).unwrap_or(address);
-        let state = Rc::new(ListenerState { door, local_addr, handshakes: RefCell::default() });
+        let state = Rc::new(ListenerState { shared, local_addr, handshakes: RefCell::default() });
         asked.map(|()| Listener { inner: Bound::new(self, state), local_addr })
     }
 }
@@ -154,8 +159,9 @@ impl<M: Threading> ConnectionRequest<M> {
         self.inner.with(|request, _| {
             request.is_decided.set(true);
             // SAFETY: the request keeps its listener alive, and taking `self` makes this its one decision.
-            match unsafe { request.client.accept(&request.listener.door, connect::DEFAULT_TIMEOUT) }
-            {
+            match unsafe {
+                request.client.accept(&request.listener.shared, connect::DEFAULT_TIMEOUT)
+            } {
                 Ok(endpoint) => Request::pending(self.inner.worker(), Connect::new(endpoint)),
                 Err(error) => Request::ready(Err(error)),
             }
@@ -185,15 +191,15 @@ struct Client {
 impl Client {
     /// # Safety
     ///
-    /// The request must be undecided, and have come through `door`.
-    unsafe fn accept(self, door: &Door, timeout: Duration) -> Result<Lease> {
+    /// The request must be undecided, and have come through `shared`.
+    unsafe fn accept(self, shared: &ListenerShared, timeout: Duration) -> Result<Lease> {
         require_descriptors(
             connect::DESCRIPTORS,
             format_args!("accepting the peer at {}", self.address),
         )
-        .inspect_err(|_| door.reject(self.request))?;
+        .inspect_err(|_| shared.reject(self.request))?;
         // SAFETY: the caller's promise.
-        unsafe { connect::accept(door.core(), self.request, self.address, self.id, timeout) }
+        unsafe { connect::accept(shared.core(), self.request, self.address, self.id, timeout) }
     }
 }
 
@@ -206,21 +212,22 @@ struct Undecided {
 impl Drop for Undecided {
     fn drop(&mut self) {
         if !self.is_decided.get() {
-            self.listener.door.reject(self.client.request);
+            self.listener.shared.reject(self.client.request);
         }
     }
 }
 
-/// What UCX's callback uses.
-struct Door {
+/// The part of a listener that is shared with UCX's callback, [`on_request`]. It is apart from
+/// [`ListenerState`] because it must exist before UCX's listener does.
+struct ListenerShared {
     core: *const Core,
     handle: Cell<sys::ucp_listener_h>,
     requests: RefCell<VecDeque<Client>>,
 }
 
-impl Door {
+impl ListenerShared {
     fn core(&self) -> &Core {
-        // SAFETY: whatever holds a door also keeps the worker alive.
+        // SAFETY: whatever holds this also keeps the worker alive.
         unsafe { &*self.core }
     }
 
@@ -234,7 +241,7 @@ impl Door {
 }
 
 struct ListenerState {
-    door: Rc<Door>,
+    shared: Rc<ListenerShared>,
     local_addr: SocketAddr,
     /// Connections that `accept` has started to set up.
     handshakes: RefCell<Vec<Lease>>,
@@ -243,17 +250,18 @@ struct ListenerState {
 impl ListenerState {
     /// Starts a handshake with every waiting client, and returns one that has come to an end.
     fn accept_any(&self) -> Option<Result<Lease>> {
-        let next_client = || self.door.requests.borrow_mut().pop_front();
+        let next_client = || self.shared.requests.borrow_mut().pop_front();
         while let Some(client) = next_client() {
             // SAFETY: the queue holds undecided requests of this listener.
-            match unsafe { client.accept(&self.door, HANDSHAKE_TIMEOUT) } {
+            match unsafe { client.accept(&self.shared, HANDSHAKE_TIMEOUT) } {
                 Ok(endpoint) => self.handshakes.borrow_mut().push(endpoint),
                 Err(left) if left.kind() == ErrorKind::PeerLost => {}
                 Err(error) => return Some(Err(error)),
             }
         }
         let mut handshakes = self.handshakes.borrow_mut();
-        // A client that stalled is no concern of the server's.
+        // A handshake that timed out is dropped silently: a stalled client is not the server's
+        // error.
         handshakes.retain(|endpoint| {
             endpoint.failure.get().is_none_or(|error| error.kind() != ErrorKind::TimedOut)
         });
@@ -266,11 +274,13 @@ impl ListenerState {
 
 impl Drop for ListenerState {
     fn drop(&mut self) {
-        let door = &self.door;
+        let shared = &self.shared;
         // Destroying the listener would leave these clients waiting.
-        door.requests.take().into_iter().for_each(|client| door.reject(client.request));
+        for client in shared.requests.take() {
+            shared.reject(client.request);
+        }
         // SAFETY: the worker is alive and locked, and no request of this listener is left.
-        unsafe { listener_close::close(door.handle.get(), self.local_addr) };
+        unsafe { listener_close::close(shared.handle.get(), self.local_addr) };
     }
 }
 
@@ -279,20 +289,21 @@ unsafe extern "C" fn on_request(request: sys::ucp_conn_request_h, argument: *mut
         sys::UCP_CONN_REQUEST_ATTR_FIELD_CLIENT_ADDR | sys::UCP_CONN_REQUEST_ATTR_FIELD_CLIENT_ID;
     let mut attributes =
         sys::ucp_conn_request_attr_t { field_mask: fields.into(), ..Default::default() };
-    // SAFETY: the argument is the door, which outlives UCX's listener; the request is new.
-    let (door, status) = unsafe {
-        (&*argument.cast::<Door>(), sys::ucp_conn_request_query(request, &mut attributes))
+    // SAFETY: the argument is the `ListenerShared`, which outlives UCX's listener; the request is
+    // new.
+    let (shared, status) = unsafe {
+        (&*argument.cast::<ListenerShared>(), sys::ucp_conn_request_query(request, &mut attributes))
     };
-    let (core, address) = (door.core(), RawSocketAddr::read(&attributes.client_address));
+    let (core, address) = (shared.core(), RawSocketAddr::read(&attributes.client_address));
     // A listener on `[::]` hears IPv4 clients too, and accepting one corrupts UCX's heap.
     let is_usable = |it: &SocketAddr| {
         status == sys::UCS_OK && it.is_ipv6() == (core.profile.ip_version == IpVersion::V6)
     };
     let Some(address) = address.filter(is_usable) else {
         log::warn(c"rejected a client whose IP version is not this context's");
-        return door.reject(request);
+        return shared.reject(request);
     };
-    door.requests.borrow_mut().push_back(Client { request, address, id: attributes.client_id });
+    shared.requests.borrow_mut().push_back(Client { request, address, id: attributes.client_id });
     core.extension::<Table>().arrivals.wake_all(core);
 }
 
@@ -306,7 +317,7 @@ impl Waiter {
     fn new(listener: &Rc<ListenerState>) -> Waiter {
         Waiter {
             listener: listener.clone(),
-            table: listener.door.core().extension(),
+            table: listener.shared.core().extension(),
             ticket: Ticket::default(),
         }
     }
@@ -354,13 +365,13 @@ impl<M: Threading> Operation<M> for NextRequest {
 
     fn poll(&mut self, core: &Core, waker: Option<&Waker>) -> bool {
         let Waiter { listener, table, ticket } = &mut self.0;
-        table.arrivals.poll(core, ticket, waker, || !listener.door.requests.borrow().is_empty())
+        table.arrivals.poll(core, ticket, waker, || !listener.shared.requests.borrow().is_empty())
     }
 
     fn finish(self, worker: &Worker<M>, core: Locked<'_>) -> Self::Output {
         let listener = self.0.leave(&core);
         let client =
-            listener.door.requests.borrow_mut().pop_front().ok_or_else(Error::cancelled)?;
+            listener.shared.requests.borrow_mut().pop_front().ok_or_else(Error::cancelled)?;
         Ok(ConnectionRequest {
             inner: Bound::new(worker, Undecided { client, is_decided: Cell::new(false), listener }),
         })

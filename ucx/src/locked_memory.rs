@@ -1,4 +1,8 @@
 //! The limit on the memory that RDMA cards may pin, which is `ulimit -l`.
+//!
+//! `workarounds/interpose/pinning.rs` notes here when the kernel refuses to pin, and the log notes
+//! what UCX then lacks, so that a later error can name the limit as its cause. RC is RDMA's
+//! reliable connection.
 
 use std::cell::Cell;
 use std::fs;
@@ -23,7 +27,7 @@ thread_local! {
     static REFUSED_HERE: Cell<(usize, bool)> = const { Cell::new((0, false)) };
 }
 
-/// The limit in bytes, if there is one and it binds this process.
+/// The limit in bytes, if there is one and it applies to this process.
 pub(crate) fn limit() -> Option<u64> {
     // The capability counts only in the first user namespace, which has every user id.
     let is_exempt = capabilities(None)
@@ -42,7 +46,8 @@ pub(crate) fn note_refusal(len: usize) -> bool {
     is_repeat
 }
 
-/// Takes in one of UCX's errors. Only its log tells that it has gone without buffers of its own.
+/// Examines a warning or error that UCX has logged. Only its log shows that it failed to allocate
+/// buffers of its own.
 pub(crate) fn note_logged(line: &str) {
     if line.starts_with("Failed to allocate memory pool") && was_just_met() {
         LACKS_BUFFERS.set(true);
@@ -50,13 +55,13 @@ pub(crate) fn note_logged(line: &str) {
     }
 }
 
-/// Whether pinning has met the limit a moment ago.
+/// Whether pinning ran into the limit within the last [`RECENT`].
 pub(crate) fn was_just_met() -> bool {
     let last = *LAST_REFUSAL.lock().unwrap_or_else(PoisonError::into_inner);
     last.is_some_and(|time| time.elapsed() < RECENT)
 }
 
-/// Whether a call on this thread has just failed to pin UCX's own buffers. It says so once.
+/// Whether a call on this thread has just failed to pin UCX's own buffers. Asking clears the flag.
 pub(crate) fn take_lack_of_buffers() -> bool {
     LACKS_BUFFERS.take() && was_just_met()
 }

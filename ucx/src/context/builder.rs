@@ -208,13 +208,14 @@ impl ContextBuilder {
         if self.error_mode == ErrorMode::Peer && !self.stock_peers {
             add("MM_ERROR_HANDLING", "y");
         }
-        // Failure detection would turn off the pipeline that large GPU messages need where neither
-        // cuda_ipc nor a card reaches their memory.
+        // Where neither cuda_ipc nor a card reaches GPU memory, large messages need UCX's
+        // rendezvous pipeline. Without this, failure detection would turn that off.
         let has_gpu = domains.iter().any(|name| name == "cuda_cpy" || name == "rocm_cpy");
         if self.error_mode == ErrorMode::Peer && has_gpu && !older_than(20) {
             add("RNDV_PIPELINE_ERROR_HANDLING", "y");
         }
-        // Older releases gain nothing, and the receive segment must be at least as large.
+        // Releases before 1.17 gain nothing from a larger send segment. It may not exceed the
+        // receive segment, so it is left alone if the user has set that.
         if !older_than(17) && settings.chosen("TCP_RX_SEG_SIZE").is_none() {
             add("TCP_TX_SEG_SIZE", "64k");
         }
@@ -229,8 +230,9 @@ impl ContextBuilder {
                 format!("Features::DEVICE needs UCX 1.20 or later, but UCX {loaded} is loaded"),
             ));
         }
-        // With too few, UCX would leave out the devices that it fails to open.
-        process::shortage::require_descriptors(8, "creating a UCX context")?;
+        // With too few fds, UCX would leave out the devices that it fails to open.
+        const FDS_FOR_A_CONTEXT: usize = 8;
+        process::shortage::require_descriptors(FDS_FOR_A_CONTEXT, "creating a UCX context")?;
         let mut settings = Settings::read()?;
         for (name, value) in &self.settings {
             settings.set(name, value)?;

@@ -21,9 +21,9 @@ pub(crate) fn is_among(transports: &[Transport]) -> bool {
     static LACKS_EVENTS: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
     let mut known = LACKS_EVENTS.lock().unwrap_or_else(PoisonError::into_inner);
     // Opening the others would take shared memory or a CUDA context, and they all have events.
-    let is_in_doubt = |it: &&Transport| it.is_network() || it.name().starts_with("rocm");
+    let may_lack_events = |it: &&Transport| it.is_network() || it.name().starts_with("rocm");
     EVENTLESS_TRANSPORTS.is_on()
-        && transports.iter().filter(is_in_doubt).any(|transport| {
+        && transports.iter().filter(may_lack_events).any(|transport| {
             if !known.contains_key(transport.name())
                 && let Some(attributes) = log::quietly(|| attributes_of(transport))
             {
@@ -73,7 +73,7 @@ unsafe fn open_and_ask(
         open_mode: sys::UCT_IFACE_OPEN_MODE_DEVICE.into(),
         ..Default::default()
     };
-    // The second is room for the fields that a UCX newer than the headers may add.
+    // The second element is room for the fields that a UCX newer than the headers may add.
     let mut attributes = <[sys::uct_iface_attr_t; 2]>::default();
     let (mut events, mut worker, mut config, mut interface) = Default::default();
     // SAFETY: the zeroed union is valid as two pointers. Each object is used only if it was made, and

@@ -9,7 +9,8 @@ use std::ptr;
 
 use crate::process::printed;
 
-/// The default of the one setting, which nobody would write.
+/// The default in our table. No user would write it, so reading it back means that no value was
+/// given.
 const NOT_GIVEN: &CStr = c"\x01";
 
 /// A `ucs_config_field_t`, and the empty one that ends a table. Releases differ only in what follows

@@ -1,4 +1,11 @@
 //! The context: UCX's configuration and devices, shared by workers and memory.
+//!
+//! Read `builder.rs` first: it applies this crate's defaults and makes UCX's context. `settings.rs`
+//! wraps UCX's configuration, and `given.rs` finds out what the user has set. `transport.rs` lists
+//! transports and devices, and `eventless.rs` finds those that cannot wake a worker.
+//!
+//! `Context`'s other methods are beside what they make: workers in `runtime/`, regions in
+//! `memory/region.rs`, and registered buffers in `memory/registered.rs`.
 
 mod builder;
 mod eventless;
@@ -39,7 +46,8 @@ struct Inner {
     raw: Arc<RawContext>,
 }
 
-/// UCX's handle and the facts about it, without the attachments, so that those can hold it.
+/// UCX's handle and the facts about it, apart from `Inner::attachments`, so that an attachment can
+/// hold this without making a cycle.
 pub(crate) struct RawContext {
     pub(crate) profile: Profile,
     pub(crate) transports: Vec<Transport>,

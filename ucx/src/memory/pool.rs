@@ -34,9 +34,9 @@ impl Block {
     }
 }
 
-/// Each shared block keeps one of the host's 4,096 System V segments, or a descriptor, until the
-/// context ends. Freeing it sooner would unmap its addresses for a moment, under a peer's late write.
-const MOST_SHARED_OF_A_SIZE: usize = 512;
+/// Each shared block keeps one of the host's 4,096 System V segments, or an fd, until the context
+/// ends. Freeing it sooner would unmap its addresses for a moment, under a peer's late write.
+const MAX_SHARED_BLOCKS_PER_SIZE: usize = 512;
 /// Regions leave this many of the host's segments to workers, which cannot do without.
 const SEGMENTS_FOR_WORKERS: usize = 256;
 
@@ -67,7 +67,7 @@ impl Pool {
         if let Some(block) = blocks.spare.take(size) {
             return Ok(block);
         }
-        let may_share = *blocks.shared_counts.entry(size).or_default() < MOST_SHARED_OF_A_SIZE;
+        let may_share = *blocks.shared_counts.entry(size).or_default() < MAX_SHARED_BLOCKS_PER_SIZE;
         drop(blocks);
         if may_share && let Some(block) = self.allocate_shared(size)? {
             *self.blocks().shared_counts.entry(size).or_default() += 1;
@@ -82,8 +82,9 @@ impl Pool {
         if !is_possible {
             return Ok(None);
         }
-        // UCX falls back on the heap. Only a shared mapping takes `MADV_REMOVE`, which tells them
-        // apart; its last page is spare, so that the test unpins none of the block's.
+        // UCX falls back on the heap. Only a shared mapping takes `MADV_REMOVE`, which tells the
+        // two apart. That test discards a page, so it is made on one extra page at the end, and
+        // unpins none of the block's own.
         let spare = page_size();
         if let Ok(mut handle) = MemoryHandle::allocate(&self.context, size + spare) {
             let addresses = &mut handle.registration.addresses;
@@ -143,9 +144,10 @@ impl Pool {
 }
 
 fn has_spare_segments() -> bool {
-    // These are `SHM_INFO` and `IPC_INFO`, whose structs start with the segments in use, and have
-    // their limit as the third word.
-    let [usage, limits] = [14, libc::IPC_INFO].map(|command| {
+    // The struct of `SHM_INFO` starts with the number of segments in use, and that of `IPC_INFO`
+    // has their limit as its third word.
+    const SHM_INFO: libc::c_int = 14;
+    let [usage, limits] = [SHM_INFO, libc::IPC_INFO].map(|command| {
         let mut words = [0usize; 16];
         // SAFETY: either struct is smaller than the array.
         unsafe { libc::shmctl(0, command, words.as_mut_ptr().cast()) };
@@ -163,7 +165,7 @@ fn is_resident(page: usize) -> bool {
     state & 1 != 0
 }
 
-/// Every worker that could serve a late write, and every region, is gone.
+/// By now every worker that could serve a late write, and every region, is gone.
 impl Drop for Pool {
     fn drop(&mut self) {
         let spare = std::mem::take(&mut self.blocks().spare);

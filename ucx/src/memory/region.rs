@@ -109,21 +109,25 @@ type Keeper = Arc<dyn Any + Send + Sync>;
 enum Backing {
     /// The block is there until the drop.
     Pooled(Option<Block>, Arc<Pool>),
-    /// `pools` has what the memory may belong to.
+    /// Memory that something else allocated. `pools` keeps alive the pools that it may have come
+    /// from.
     Foreign { handle: MemoryHandle, _owner: Box<dyn Any + Send + Sync>, pools: Vec<Keeper> },
 }
 
 impl Drop for Backing {
     fn drop(&mut self) {
-        if let Backing::Pooled(block, pool) = self {
-            block.take().into_iter().for_each(|block| pool.give_back(block));
+        if let Backing::Pooled(block, pool) = self
+            && let Some(block) = block.take()
+        {
+            pool.give_back(block);
         }
     }
 }
 
-/// Other contexts' pools, which this context's workers may write late.
+/// Other contexts' pools whose memory has been exposed in this one. They are kept as long as this
+/// context, since its workers may apply a peer's write after the region is dropped.
 #[derive(Default)]
-struct GuestPools(Mutex<Vec<Keeper>>);
+struct BorrowedPools(Mutex<Vec<Keeper>>);
 
 impl Region {
     fn new(context: &Context, bytes: SharedBytes, key: Arc<[u8]>, backing: Backing) -> Region {
@@ -158,11 +162,11 @@ impl Region {
             Backing::Pooled(_, pool) => vec![pool.clone() as Keeper],
             Backing::Foreign { pools, .. } => pools.clone(),
         };
-        let guests = context.attachments().get_or_insert(GuestPools::default);
+        let borrowed = context.attachments().get_or_insert(BorrowedPools::default);
         for pool in &pools {
-            let mut guests = guests.0.lock().unwrap_or_else(PoisonError::into_inner);
-            if !guests.iter().any(|guest| Arc::ptr_eq(guest, pool)) {
-                guests.push(pool.clone());
+            let mut borrowed = borrowed.0.lock().unwrap_or_else(PoisonError::into_inner);
+            if !borrowed.iter().any(|known| Arc::ptr_eq(known, pool)) {
+                borrowed.push(pool.clone());
             }
         }
         // SAFETY: the memory is exposed already, the new region holds this one, and `context` now

@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 
 use super::fork;
 
-/// A destructor of the user's can hold a teardown up, or be the very caller of `exit`.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long `exit` waits for teardowns. It needs a limit, since a user's destructor can hold a
+/// teardown up, or can itself be what called `exit`.
+const MAX_WAIT: Duration = Duration::from_secs(5);
 
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
@@ -38,7 +39,7 @@ pub(super) fn watch() {
     extern "C" fn wait_for_teardowns() {
         IS_EXITING.store(true, SeqCst);
         let start = Instant::now();
-        while UNDER_WAY.load(SeqCst) > 0 && !fork::inherited() && start.elapsed() < PATIENCE {
+        while UNDER_WAY.load(SeqCst) > 0 && !fork::inherited() && start.elapsed() < MAX_WAIT {
             thread::sleep(Duration::from_millis(1));
         }
     }

@@ -14,7 +14,7 @@ use ucx_sys as sys;
 use crate::error::{Error, Result};
 
 /// Bounds the queue while no call delivers it.
-const MOST_QUEUED: usize = 4096;
+const MAX_QUEUED: usize = 4096;
 
 static QUEUE: Mutex<Vec<(sys::ucs_log_level_t, String)>> = Mutex::new(Vec::new());
 static WAITING: AtomicBool = AtomicBool::new(false);
@@ -57,7 +57,7 @@ unsafe extern "C" fn record(level: c_int, text: *const c_char) -> c_int {
             .try_with(|lines| lines.borrow_mut().as_mut().map(|lines| lines.push(text.clone())));
     }
     let mut queue = QUEUE.lock().unwrap_or_else(PoisonError::into_inner);
-    if queue.len() < MOST_QUEUED {
+    if queue.len() < MAX_QUEUED {
         queue.push((level, text));
     }
     WAITING.store(true, Relaxed);

@@ -1,4 +1,12 @@
-//! What concerns the whole process: the loaded library, its log, descriptors, signals, forks and exit.
+//! What concerns the whole process: the loaded library, its log, fds, signals, forks and exit.
+//!
+//! Read `initialize` here first. The files stand mostly alone:
+//!
+//! - `library`, `components`, `cuda_hooks`: which UCX is loaded, and what it has.
+//! - `log`: UCX's log, and how its lines get into errors.
+//! - `signals`, `fork`, `exit`: the start of the process, its children and its end.
+//! - `origin`, `neighbour`: telling processes apart, and looking at one through `/proc`.
+//! - `shortage`: refusing new work before fds run out.
 
 pub(crate) mod components;
 pub(crate) mod cuda_hooks;

@@ -21,7 +21,8 @@ impl Neighbour {
         Ok(value.unwrap_or_default().trim().to_owned())
     }
 
-    /// If not, it is in one below this, where it has a second pid.
+    /// Whether it is in this process's pid namespace. If not, it is in a nested one, where it has a
+    /// second pid.
     pub(crate) fn shares_pid_namespace(&self) -> io::Result<bool> {
         Ok(self.status("NSpid")?.split_whitespace().count() <= 1)
     }

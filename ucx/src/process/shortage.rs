@@ -1,4 +1,4 @@
-//! Sees a shortage of file descriptors coming.
+//! Checks for free fds before a call of UCX that needs some.
 
 use std::fmt::Display;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -8,10 +8,10 @@ use rustix::io::{Errno, fcntl_dupfd_cloexec};
 
 use crate::error::{Error, Result};
 
-/// Fails unless `count` more descriptors could be opened now.
+/// Fails unless `count` more fds could be opened now.
 ///
 /// UCX opens some for a moment at many steps, and at some of them ends the process if it cannot. So
-/// nothing new is made from the last few, which leaves them for the connections that exist.
+/// new objects are refused while only a few are free, which leaves those for existing connections.
 pub(crate) fn require_descriptors(count: usize, action: impl Display) -> Result<()> {
     let probe = || {
         let first = any_descriptor()?;
@@ -21,17 +21,19 @@ pub(crate) fn require_descriptors(count: usize, action: impl Display) -> Result<
         })
     };
     probe().map(drop).map_err(|error| {
-        // That is what asking for a number beyond the limit gives.
+        // `EINVAL` is what asking for an fd number beyond the limit gives.
         let error = if error == Errno::INVAL { Errno::MFILE } else { error };
         Error::from_os(error.into(), &format!("{action} needs {count} free file descriptors"))
     })
 }
 
-/// Opens a descriptor that does nothing but take a place.
+/// Opens an fd whose only use is to occupy a number.
 pub(crate) fn any_descriptor() -> rustix::io::Result<OwnedFd> {
     eventfd(0, EventfdFlags::CLOEXEC)
 }
 
 pub(crate) fn require_room_for_worker(transports: usize) -> Result<()> {
-    require_descriptors(8 + 4 * transports, "creating a worker")
+    const FDS_FOR_A_WORKER: usize = 8;
+    const FDS_PER_TRANSPORT: usize = 4;
+    require_descriptors(FDS_FOR_A_WORKER + FDS_PER_TRANSPORT * transports, "creating a worker")
 }

@@ -17,7 +17,8 @@ pub(super) fn finish() {
     static ONCE: Once = Once::new();
     // Referring to the constructor makes the linker keep it.
     std::hint::black_box(&CONSTRUCTOR);
-    // A library's host may have threads by the time it is loaded, so it can set no variable.
+    // In a shared library the constructor cannot safely set `UCX_DEBUG_SIGNO`, as the host program
+    // may have threads by then. So a vendored UCX has taken `SIGHUP`.
     ONCE.call_once(|| {
         if ucx_sys::VENDORED && is_in_library() {
             restore_hangup();
@@ -42,10 +43,11 @@ extern "C" fn restore_signals() {
     }
     restore_hangup();
     if !is_set(c"UCX_HANDLE_ERRORS") && !is_set(c"UCX_ERROR_SIGNALS") {
-        [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE]
-            .into_iter()
-            .filter(|&s| is_taken_by_ucx(s))
-            .for_each(restore);
+        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+            if is_taken_by_ucx(signal) {
+                restore(signal);
+            }
+        }
     }
 }
 
