@@ -18,10 +18,13 @@ fn restless_worker() -> (Worker<Shared>, Endpoint<Shared>) {
     (worker, peer)
 }
 
-/// Waits on `worker` for a moment, in vain, so that `runtime` begins to drive it.
-fn start_driving(runtime: &Runtime, worker: &Worker<Shared>) {
-    runtime.block_on(worker.sleep(MOMENT));
-    assert!(runtime.metrics().num_alive_tasks() > 0);
+/// Leaves the caller's runtime with a task that drives `worker`.
+async fn start_driving(worker: Worker<Shared>) {
+    let mut receive = worker.tag_recv(2, vec![0; 8]);
+    for _ in 0..4 {
+        assert!(futures::poll!(&mut receive).is_pending());
+        tokio::task::yield_now().await;
+    }
 }
 
 /// A synchronous send ends only if somebody drives the worker, and this calls nothing that would.
@@ -35,12 +38,15 @@ fn a_worker_is_served_after_its_runtime_has_stopped_or_gone() {
     let _deadline = deadline(120);
     let (worker, peer) = restless_worker();
     let runtime = Builder::new_current_thread().build().unwrap();
-    start_driving(&runtime, &worker);
+    runtime.block_on(start_driving(worker.clone()));
     assert_is_served(&worker, &peer);
     futures::executor::block_on(worker.sleep(MOMENT));
 
-    start_driving(&runtime, &worker);
-    drop(runtime);
+    // The task that the first runtime never runs again does not keep a second from having one.
+    let second = Builder::new_current_thread().build().unwrap();
+    assert!(second.block_on(async { futures::poll!(worker.sleep(SOON)) }).is_pending());
+    assert!(second.metrics().num_alive_tasks() > 0);
+    drop((runtime, second));
     assert_is_served(&worker, &peer);
 }
 
@@ -49,9 +55,12 @@ fn a_worker_is_served_while_every_thread_of_its_runtime_is_blocked() {
     let _deadline = deadline(120);
     let (worker, peer) = restless_worker();
     let runtime = Builder::new_multi_thread().worker_threads(1).build().unwrap();
-    start_driving(&runtime, &worker);
     let ((has_blocked, blocked), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
-    runtime.spawn(async move { (has_blocked.send(()), released.recv()) });
+    let driving = start_driving(worker.clone());
+    runtime.spawn(async move {
+        driving.await;
+        (has_blocked.send(()), released.recv())
+    });
     blocked.recv().unwrap();
     assert_is_served(&worker, &peer);
     drop(release);
@@ -66,12 +75,11 @@ fn wait_until_it_has_no_tasks(runtime: &Runtime) {
 }
 
 #[test]
-fn the_runtimes_task_ends_with_the_worker() {
+fn the_runtimes_task_ends_when_no_future_is_polled_any_more() {
     let _deadline = deadline(120);
     let (worker, _peer) = restless_worker();
     let runtime = Builder::new_multi_thread().worker_threads(2).build().unwrap();
-    start_driving(&runtime, &worker);
-    drop(worker);
+    runtime.block_on(start_driving(worker.clone()));
     wait_until_it_has_no_tasks(&runtime);
 }
 

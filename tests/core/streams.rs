@@ -92,6 +92,7 @@ fn bytes_written_before_a_graceful_close_can_be_read_after_the_peer_has_gone() {
             let mut bytes = Vec::new();
             Read::read_to_end(&mut side.endpoint().stream().unwrap(), &mut bytes).unwrap();
             assert!(bytes == pattern(1, 3 << 20));
+            assert_eq!(side.worker.stats().traffic.stream_receives.bytes, 3 << 20);
         },
         |side| {
             Write::write_all(&mut side.endpoint().stream().unwrap(), &pattern(1, 3 << 20)).unwrap();

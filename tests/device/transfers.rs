@@ -150,6 +150,26 @@ fn vectored_messages_carry_gpu_memory_and_a_short_buffer_is_an_error() {
 
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs UCX 1.20 with its CUDA module")]
+fn active_messages_of_any_size_fill_gpu_buffers() {
+    on_gpu(|| {
+        let rig = Rig::new(SHM);
+        let endpoint = rig.worker.connect_worker(&rig.worker.address().unwrap()).unwrap();
+        let inbox = rig.worker.am_inbox(9).unwrap();
+        let room = |len| GpuBuffer::with(&rig.gpu, &vec![0; len]);
+        for len in [0, 10, LEN] {
+            let data = pattern(1, len);
+            let _sends = [(); 2].map(|()| endpoint.am_send(9, data.clone()));
+            let whole = inbox.recv().wait().unwrap().recv(room(LEN)).wait().unwrap();
+            assert!(whole.bytes()[..len] == data);
+            let parts = inbox.recv().wait().unwrap().recv_vectored(vec![room(4), room(LEN)]);
+            let joined = Vec::from_iter(parts.wait().unwrap().iter().flat_map(Memory::bytes));
+            assert!(joined[..len] == data);
+        }
+    });
+}
+
+#[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs UCX 1.20 with its CUDA module")]
 fn stream_bytes_reach_a_gpu_buffer_after_the_peer_has_closed() {
     on_gpu(|| {
         let (rig, mut target) = (Rig::new(SHM), Target::spawn(SHM));

@@ -171,7 +171,7 @@ impl<M: Threading> AmMessage<M> {
         let mut params = Params::am_receive(core.slots.next());
         let (start, count) = layout.describe(core, &mut params)?;
         // Older releases crash when they receive to a GPU eager data that they had to reassemble.
-        let is_copied_here = is_on_host || EAGER_TO_GPU.is_on();
+        let is_copied_here = is_on_host || arrival.len == 0 || EAGER_TO_GPU.is_on();
         let data = if arrival.len == 0 { Some(&[][..]) } else { self.data() };
         if let Some(mut rest) = data.filter(|_| is_copied_here) {
             for &part in parts.iter().filter(|part| part.len() > 0) {

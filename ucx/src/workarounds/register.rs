@@ -229,7 +229,7 @@ register! {
     FULL_QUEUE = "full_queue", PrivateState, from 13, in "uct_mm_ep_flush":
         "Never ends a rendezvous operation if its peer dies, or its endpoint is aborted, while that \
             peer's shared-memory queue is full"
-        => "The flush that cancels a lane succeeds without waiting for room";
+        => "On `sysv` and `posix`, the flush that cancels a lane succeeds without waiting for room";
 
     SHM_REACH = "shm_reach", PrivateState, from 13, in "uct_mm_iface_is_reachable_v2":
         "Picks shared memory with a peer of another user, pid namespace or network namespace, \

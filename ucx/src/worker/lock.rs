@@ -36,8 +36,11 @@ impl<'a> Locked<'a> {
     /// As [`new`](Self::new), unless that would have to wait, or get ahead of a thread that waits.
     #[cfg(feature = "tokio")]
     pub(super) fn try_new(core: &'a Core) -> Option<Self> {
-        (!core.mutex.is_wanted() && core.mutex.try_lock())
-            .then(|| Locked { core, flags: HOLDS_MUTEX, _stays_on_its_thread: PhantomData })
+        (!core.mutex.is_wanted() && core.mutex.try_lock()).then(|| Locked {
+            core,
+            flags: HOLDS_MUTEX,
+            _stays_on_its_thread: PhantomData,
+        })
     }
 
     /// As [`new`](Self::new), for a loop that would otherwise hold the lock nearly always.

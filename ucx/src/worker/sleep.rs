@@ -36,6 +36,18 @@ pub(crate) enum State {
     Aside,
 }
 
+/// The tasks on the user's runtime that drive a shared worker; see `runtime_task.rs`.
+#[derive(Default)]
+pub(super) struct RuntimeTasks {
+    /// A task of an earlier generation has been given up on, and ends when it next runs.
+    pub(super) generation: Cell<u64>,
+    pub(super) count: Cell<u8>,
+    /// Whether one has run lately, so that futures can rely on it.
+    pub(super) are_driving: Cell<bool>,
+    /// Counts the polls of futures that had to wait.
+    pub(super) polls: Cell<u64>,
+}
+
 pub(crate) struct Sleep {
     pub(crate) state: Cell<State>,
     pub(crate) driver: RefCell<Driver>,
@@ -51,11 +63,7 @@ pub(crate) struct Sleep {
     visited: AtomicBool,
     /// Whether someone began to rely on the progress thread during that spin.
     pub(super) thread_is_needed: Cell<bool>,
-    /// How many tasks on the user's runtime exist to drive a shared worker; see `runtime_task.rs`.
-    #[cfg(feature = "tokio")]
-    pub(super) runtime_tasks: Cell<u8>,
-    /// Whether one of them has run lately, so that futures can rely on it.
-    pub(super) runtime_is_driving: Cell<bool>,
+    pub(super) runtime: RuntimeTasks,
     /// Decides whether a future's poll spins; see `wait.rs`.
     pub(super) poll_credit: Cell<i32>,
 }
@@ -72,9 +80,7 @@ impl Sleep {
             has_spinner: Cell::new(false),
             visited: AtomicBool::new(false),
             thread_is_needed: Cell::new(false),
-            #[cfg(feature = "tokio")]
-            runtime_tasks: Cell::new(0),
-            runtime_is_driving: Cell::new(false),
+            runtime: RuntimeTasks::default(),
             poll_credit: Cell::new(0),
         }
     }
@@ -82,12 +88,6 @@ impl Sleep {
     #[inline]
     pub(super) fn note_visit(&self) {
         self.visited.store(true, Relaxed);
-    }
-
-    #[cfg(feature = "tokio")]
-    pub(super) fn note_runtime_turn(&self) {
-        self.runtime_is_driving.set(true);
-        self.note_visit();
     }
 
     /// Whether anyone has driven the worker since this was last asked. It needs no lock.
@@ -98,8 +98,10 @@ impl Sleep {
     /// Whether callers are driving the worker, so that the progress thread would only compete.
     pub(crate) fn is_attended(&self) -> bool {
         let is_attended = self.take_visit() || self.has_spinner.get();
-        if !is_attended {
-            self.runtime_is_driving.set(false);
+        if !is_attended && self.runtime.are_driving.replace(false) {
+            // Their runtime has stopped or is blocked, so another may start its own.
+            self.runtime.generation.set(self.runtime.generation.get() + 1);
+            self.runtime.count.set(0);
         }
         is_attended
     }
@@ -230,7 +232,7 @@ impl Core {
         let alarm = match &*self.sleep.driver.borrow() {
             Driver::Futures(alarm) => Some(alarm.clone()),
             Driver::Task(_) => return,
-            Driver::Thread(_) if self.sleep.runtime_is_driving.get() => return,
+            Driver::Thread(_) if self.sleep.runtime.are_driving.get() => return,
             Driver::Thread(_) => None,
         };
         let Some(alarm) = alarm else { return self.hand_over() };

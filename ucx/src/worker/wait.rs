@@ -178,7 +178,10 @@ impl<M: Threading> Worker<M> {
         if core.tasks.is_driven_here() {
             return is_ready(&core, Some(waker)).then_some(core);
         }
-        let runtime_is_driving = M::SHARED && core.sleep.runtime_is_driving.get();
+        let runtime_is_driving = M::SHARED && core.sleep.runtime.are_driving.get();
+        if runtime_is_driving {
+            core.sleep.runtime.polls.set(core.sleep.runtime.polls.get() + 1);
+        }
         let credit = core.sleep.poll_credit.get();
         core.sleep.poll_credit.set(if credit < POLL_SPINS_IN_A_ROW { credit + 1 } else { 1 });
         let mut found_work = false;
@@ -228,7 +231,9 @@ fn spin(
             return Spin::Ready;
         }
         steps -= 1;
-        if steps == 0 || any_work && (watch_clock || core.has_deliveries()) || core.mutex.is_wanted()
+        if steps == 0
+            || any_work && (watch_clock || core.has_deliveries())
+            || core.mutex.is_wanted()
         {
             return if any_work { Spin::Busy } else { Spin::Idle };
         }
