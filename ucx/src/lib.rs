@@ -50,6 +50,12 @@
 //! | `metrics` | Reports [snapshots](stats) through the `metrics` crate |
 //! | `serde` | `Serialize` and `Deserialize` for [`Address`] and [`Descriptor`], and those of [`uct`] |
 
+// To read the source, start with `request/mod.rs` and `worker/core.rs`, and then follow one
+// operation from `ops/tag.rs`. `docs/internals/` has the layers and a glossary.
+//
+// `Worker` and `Endpoint` are defined in `worker/mod.rs` and `endpoint/mod.rs`, but most of their
+// methods are with the feature that they belong to. Those two files list the places.
+
 mod buffer;
 mod context;
 mod endpoint;

@@ -1,7 +1,14 @@
-//! How an endpoint ends: gracefully, by abort, or by the peer's doing.
+//! How an endpoint ends: gracefully, by abort, or because of its peer.
 //!
 //! UCX's graceful close neither waits for rendezvous sends nor can be cut short. So the endpoint
-//! drains and confirms by its own steps, under a deadline, and only then lets UCX close.
+//! drains and confirms by its own steps, under a deadline, and only then lets UCX close. [`Phase`]
+//! draws those steps. A graceful close goes through this file as follows:
+//!
+//! 1. `begin_close` refuses new operations and sets the deadline.
+//! 2. Each operation or step that ends schedules the endpoint as a [`Hook`], which calls `advance`.
+//! 3. Once nothing is pending, `confirm` sends the goodbye and a flush.
+//! 4. When both are answered, `release` closes UCX's endpoint.
+//! 5. When that has ended, `advance` sets the outcome, which the [`Close`] request waits for.
 
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
@@ -32,9 +39,13 @@ pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a peer gets to read its queue, if it cannot be asked whether it has.
 const LINGER: Duration = Duration::from_millis(100);
 
+/// Bounds the search for a lost peer's last messages, as other peers can keep the worker busy.
+const MAX_STEPS_FOR_LATE_MESSAGES: usize = 1024;
+
+/// The part of an endpoint's state that connecting and closing use.
 #[derive(Default)]
 pub(crate) struct Closing {
-    /// The endpoint's own pending operations.
+    /// How many operations are pending that the endpoint posted by itself, such as a hello or a goodbye.
     pub(super) steps: Cell<usize>,
     /// When the current phase times out, and how long it was given.
     deadline: Cell<Option<(TimerId, Duration)>>,
@@ -43,13 +54,13 @@ pub(crate) struct Closing {
     /// While above 0, UCX's endpoint is not closed. See [`EndpointHold`](crate::raw::EndpointHold).
     pub(crate) holds: Cell<usize>,
     /// The first transfer that failed during the drain.
-    casualty: OnceCell<Error>,
+    drain_error: OnceCell<Error>,
     outcome: OnceCell<Result<()>>,
 }
 
 impl Closing {
     fn drain_result(&self) -> Result<()> {
-        self.casualty.get().cloned().map_or(Ok(()), Err)
+        self.drain_error.get().cloned().map_or(Ok(()), Err)
     }
 }
 
@@ -132,7 +143,7 @@ impl EndpointState {
     pub(super) fn transfer_completed(self: &Rc<Self>, result: &Result<()>) {
         if self.phase.get() > Phase::Open {
             if let Err(error) = result {
-                _ = self.closing.casualty.set(error.clone());
+                _ = self.closing.drain_error.set(error.clone());
             }
             self.core().schedule(self.clone());
         }
@@ -199,7 +210,7 @@ impl EndpointState {
             }
             _ => {}
         }
-        if self.is_released_by_peer() {
+        if self.peer_needs_no_more() {
             _ = self.closing.outcome.set(self.closing.drain_result());
             self.waiters.wake_all(self.core());
         }
@@ -207,7 +218,7 @@ impl EndpointState {
 
     /// A peer that has said goodbye may never answer again. Over a socket its disconnect follows;
     /// by worker address nothing does, so a close must not wait for it.
-    fn is_released_by_peer(&self) -> bool {
+    fn peer_needs_no_more(&self) -> bool {
         let is_drained = self.phase.get() >= Phase::Confirming && self.closing.holds.get() == 0;
         is_drained
             && self.peer_addr.is_none()
@@ -267,22 +278,26 @@ impl EndpointState {
         if self.phase.get() >= Phase::Releasing || self.failure.set(error.clone()).is_err() {
             return;
         }
-        let is_peers_doing = error.status().is_some();
+        let is_from_ucx = error.status().is_some();
         let lost_writes = self.ledger.needs_flush();
         self.clear_deadline();
         self.enter(Phase::Finished);
         if !self.fail_flushes(&error) && lost_writes {
             core.extension::<Table>().add_loss(self.id, error.clone());
         }
-        let is_graceful = closing.peer_said_goodbye.get() && is_peers_doing && !lost_writes;
+        let is_graceful = closing.peer_said_goodbye.get() && is_from_ucx && !lost_writes;
         // Sends may have ended well in the very progress that brought the disconnect.
         while is_graceful && self.in_flight.get() > 0 && core.slots.settle_one(core) {}
         let is_whole = is_graceful && self.in_flight.get() == 0;
         _ = closing.outcome.set(if is_whole { closing.drain_result() } else { Err(error) });
-        if is_peers_doing {
+        if is_from_ucx {
             core.extension::<QueueWatch>().note_lost_peer();
             // What the peer sent before it went may still be queued on another lane.
-            (0..1024).take_while(|_| self.receives.get() > 0 && core.progress_ucx()).for_each(drop);
+            for _ in 0..MAX_STEPS_FOR_LATE_MESSAGES {
+                if self.receives.get() == 0 || !core.progress_ucx() {
+                    break;
+                }
+            }
         }
         self.cancel_receives();
         self.release();
@@ -306,12 +321,13 @@ impl EndpointState {
         {
             return;
         }
-        // A confirmed socket connection loses nothing by force, and force cannot linger. By worker
-        // address the peer's own endpoint shares the lanes, so only a failure takes them away.
+        // A forced close cannot hang, and loses nothing once the peer has confirmed. But by worker
+        // address the peer's own endpoint shares our lanes, and force would break it. So there it is
+        // used only after a failure.
         let force = self.has_failure_detection()
             && (self.failure.get().is_some() || self.peer_addr.is_some());
         if force || self.closing.ucx_has_failed.get() {
-            self.let_ucx_move_on();
+            self.progress_until_quiet();
         }
         self.cancel_receives();
         let handle = self.forget_handle();
@@ -325,21 +341,25 @@ impl EndpointState {
         });
         // UCX closes the sockets in a later progress, which the peer must not have to wait for.
         if force {
-            self.let_ucx_move_on();
+            self.progress_until_quiet();
         }
     }
 
-    /// UCX frees an endpoint while two things may still point to it, and crashes on the next progress:
+    /// Makes progress until nothing in UCX points to this endpoint. A forced close frees it while two
+    /// things still may, and UCX then crashes on its next progress:
     ///
     /// - A flush that met wireup or a full lane, and is to resume on the next progress. Any progress
-    ///   that finds work can schedule that, so this waits for a lull.
+    ///   that finds work can schedule that, so this goes on until a few in a row find none.
     /// - The keepalive's cursor, if the endpoint is still connecting. It moves every 32nd progress.
-    fn let_ucx_move_on(&self) {
-        let at_least = if self.was_open.get() { 0 } else { 40 };
+    fn progress_until_quiet(&self) {
+        const STEPS_TO_MOVE_THE_CURSOR: usize = 40;
+        const IDLE_STEPS_FOR_QUIET: usize = 3;
+        const MAX_FURTHER_STEPS: usize = 32;
+        let at_least = if self.was_open.get() { 0 } else { STEPS_TO_MOVE_THE_CURSOR };
         let mut idle_in_a_row = 0;
-        for count in 0..at_least + 32 {
+        for count in 0..at_least + MAX_FURTHER_STEPS {
             idle_in_a_row = if self.core().progress_ucx() { 0 } else { idle_in_a_row + 1 };
-            if count >= at_least && idle_in_a_row >= 3 {
+            if count >= at_least && idle_in_a_row >= IDLE_STEPS_FOR_QUIET {
                 break;
             }
         }
@@ -389,7 +409,7 @@ impl Hook for EndpointState {
     }
 }
 
-/// The step that stands in for a goodbye that the peer would not survive.
+/// A pause in place of the goodbye, for a peer whose older UCX would crash on that message.
 struct Linger(Rc<EndpointState>);
 
 impl Hook for Linger {

@@ -1,4 +1,18 @@
-//! Endpoints: connections to other workers.
+//! Endpoints: connections to other workers, from the handshake to the close. UCX's own endpoint
+//! neither remembers why it failed nor closes without losing data, so this layer adds both.
+//!
+//! Read `state.rs` first, which draws an endpoint's phases. `connect.rs` and `close.rs` move it
+//! through them, with the messages of `control.rs`. `table.rs` lets UCX's callbacks find an endpoint.
+//! `ledger.rs` and `read_back.rs` serve flushes, and `stream_buffer.rs` holds unread stream data.
+//!
+//! [`Endpoint`]'s other methods are with what they do:
+//!
+//! | Methods | Place |
+//! |---|---|
+//! | `close`, `abort`, `closed` | `close.rs` |
+//! | `attach` | `memory/remote.rs` |
+//! | `tag_send`, `tag_recv`, `am_send`, `stream`, `flush`, `ping` | `ops/`, a file for each family |
+//! | `stats`, `route` | `stats/` |
 
 pub(crate) mod close;
 pub(crate) mod connect;

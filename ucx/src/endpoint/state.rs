@@ -28,11 +28,29 @@ use crate::worker::wait_list::WaitList;
 /// Stands in `EndpointState::allowed` for operations that need no feature.
 const OPEN: u32 = 1 << 31;
 
-/// An endpoint goes through these in order, or skips ahead when it fails.
+/// An endpoint only ever moves forward through these. `advance` in `close.rs` takes the steps down
+/// the left, and `fail` those on the right.
+///
+/// ```text
+/// Connecting ------------------------------------------+
+///   | the handshake ends; by worker address, at once   |
+/// Open ------------------------------------------------+
+///   | `close`, or the last handle is dropped           | an error, a deadline, `abort`,
+/// Draining --------------------------------------------+ or the peer's disconnect
+///   | no send or RMA is pending                        |
+/// Confirming ------------------------------------------+
+///   | the peer has answered the goodbye and the flush  |
+/// Finished <-------------------------------------------+
+///   | nothing holds UCX's endpoint any more
+/// Releasing
+///   | UCX has closed it
+/// Released
+/// ```
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Phase {
     /// Waits for the peer to accept.
     Connecting,
+    /// Takes operations.
     Open,
     /// Refuses new operations, and waits for the pending ones.
     Draining,
@@ -42,6 +60,7 @@ pub(crate) enum Phase {
     Finished,
     /// Waits for UCX to close its endpoint.
     Releasing,
+    /// Only the reason for its end, and any unread stream data, are left.
     Released,
 }
 
@@ -49,12 +68,14 @@ pub(crate) enum Phase {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum PeerKind {
     Ours,
-    /// If it is ours, its hello is on the way.
+    /// Not known yet. If it is this crate, its hello is on the way.
     Unknown,
+    /// Plain UCX.
     Plain,
 }
 
-/// What an operation is to its endpoint. It travels as the slot's note.
+/// How an operation matters to its endpoint. It is stored as the slot's note, and so comes back
+/// when the operation ends.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
     /// A send, which a graceful close waits for.

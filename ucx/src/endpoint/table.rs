@@ -115,9 +115,10 @@ impl Extension for Table {
         self.streams.get() > 0
     }
 
-    /// A peer drops the stream data that it has not collected when a connection ends, though the writer's
-    /// flush has succeeded. The close that dropping the stream began makes it collect that.
-    fn has_parting_work(&self) -> bool {
+    /// When a connection ends, the peer's UCX drops stream data that was not yet taken from it, even
+    /// though our flush has succeeded. Dropping the stream has begun a close, whose goodbye makes the
+    /// peer take that data. So the worker stays until the close has been answered.
+    fn has_unfinished_work(&self) -> bool {
         self.open.borrow().values().any(|state| {
             let is_closing = matches!(state.phase.get(), Phase::Draining | Phase::Confirming);
             is_closing && state.stream.borrow().is_open && state.sent_messages.get()

@@ -238,7 +238,8 @@ impl InboxState {
         )
     }
 
-    /// Also counts as a sign of life from the reader.
+    /// Pauses the worker while any inbox is over half full. Each call renews the pause, so it lasts
+    /// only as long as the reader keeps reading.
     #[cold]
     fn update_congestion(&self) {
         let is_congested = self.weight.get() > self.limit.get() / 2;

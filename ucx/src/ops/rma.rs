@@ -23,8 +23,9 @@ use crate::worker::threading::Threading;
 /// A get has no such limit, as UCX would have the target send it a large one in messages.
 const SHORT_PUT_BYTES: usize = 4096;
 
-/// The mapped bytes at `offset`, which the caller has checked, if `data` can simply be copied there
-/// or back. Once a worker has fenced, only UCX knows what must go first.
+/// The address of the region's byte at `offset`, if a plain copy can stand in for UCX: the region is
+/// mapped here, and `data` is host memory. After a fence it cannot, since only UCX knows which
+/// operations must go first. The caller has checked `offset`.
 #[inline(always)]
 fn shortcut(core: &Core, key: &Key, offset: usize, data: Data) -> Option<*mut u8> {
     let is_plain = data.memory_type == MemoryType::Host;

@@ -141,8 +141,8 @@ pub struct StreamRecv<B> {
 opaque_debug!(StreamRecv<B>);
 
 enum Source {
-    /// The endpoint's own buffer, so that the end of the stream can end the wait. UCX's receive
-    /// cannot be cancelled.
+    /// The receive waits on the endpoint's own buffer. One that was posted with UCX could not be
+    /// cancelled, and so would never learn of the end of the stream.
     Buffer(Lease, Ticket, Data),
     Ucx(SlotRef),
     /// Bytes for a device, which only the buffer can copy there.

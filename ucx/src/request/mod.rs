@@ -1,4 +1,16 @@
-//! Requests: what every operation returns.
+//! Requests: what every operation returns, to be awaited or waited for.
+//!
+//! This file has [`Request`], which does the waiting, and the [`Operation`] trait, which says what
+//! it waits for. Read `posted.rs` next: it is that trait for all that is posted to UCX. `data.rs`
+//! describes buffers to UCX, and `timeout.rs` and `waiting.rs` add deadlines and sleeps.
+//!
+//! A receive, from its start to its result:
+//!
+//! 1. `Worker::tag_recv` in `ops/tag.rs` posts it, naming a slot (`worker/slots.rs`). The request
+//!    keeps that slot and the buffer.
+//! 2. [`Request::wait`], or a poll, calls UCX's progress until the slot has ended (`worker/wait.rs`).
+//! 3. During one such call UCX runs `on_tag_received` (`worker/params.rs`), which fills the slot in.
+//! 4. [`Operation::finish`] frees the slot, and makes the result from it and the buffer.
 
 #[cfg(feature = "tokio")]
 mod budget;

@@ -1,4 +1,7 @@
-//! Making workers, and the two drivers: a progress thread, and a tokio task.
+//! Making workers, and two of the things that drive them.
+//!
+//! Read `builder.rs` first. `thread.rs` is the progress thread of a shared worker, and `tokio.rs` the
+//! task that a user can spawn for a local one. `worker/sleep.rs` says how they take turns with callers.
 
 pub(crate) mod builder;
 mod thread;

@@ -40,7 +40,7 @@ use crate::workarounds::shm_fifo::Queue;
 use crate::workarounds::shm_reach::Reach;
 
 /// How long destroying a worker waits for what UCX cannot stop.
-const PATIENCE: Duration = Duration::from_secs(1);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Work of a higher layer that must wait until UCX has returned.
 pub(crate) trait Hook {
@@ -55,8 +55,8 @@ pub(crate) trait Extension: Any {
         false
     }
 
-    /// Whether a worker that is dropped should go on for a moment, lest something be lost.
-    fn has_parting_work(&self) -> bool {
+    /// Whether data would be lost unless a worker that is being dropped goes on for a moment.
+    fn has_unfinished_work(&self) -> bool {
         false
     }
 
@@ -74,9 +74,11 @@ pub struct Core {
     handle: Cell<sys::ucp_worker_h>,
     /// Whether there may be records to settle or user code to deliver.
     pub(super) needs_attention: Cell<bool>,
+    /// Whether an extension wants its [`watch`](Extension::watch) called.
     watching: Cell<bool>,
     /// Whether any operation has had a buffer that is not host memory.
     pub(crate) has_used_gpu: Cell<bool>,
+    /// Whether UCX's own fence was used. UCX must then see every put and get, to keep their order.
     pub(crate) has_fenced: Cell<bool>,
     pub(crate) slots: Slots,
     pub(crate) sleep: Sleep,
@@ -100,7 +102,7 @@ pub struct Core {
     pub(super) deliveries: RefCell<VecDeque<Delivery>>,
     pub(super) tasks: Arc<RunQueue>,
     pub(super) mutex: WorkerMutex,
-    /// Held until UCX's worker is destroyed.
+    /// What the workarounds need for as long as any worker exists.
     foothold: Cell<Option<Arc<Foothold>>>,
 }
 
@@ -297,7 +299,8 @@ impl Core {
         found_work
     }
 
-    /// Runs a call in which UCX makes progress by itself, if it has a fence to keep.
+    /// Runs a put, get or atomic. After a fence, UCX makes progress inside such a call, which then
+    /// needs the same guards as [`progress_ucx`](Self::progress_ucx).
     #[inline(always)]
     pub(crate) fn perhaps_fencing<T>(&self, call: impl FnOnce() -> T) -> T {
         if self.has_fenced.get() { guarded(call) } else { call() }
@@ -351,7 +354,7 @@ impl Core {
     /// Returns whether it was destroyed. If not, its context must be leaked with it.
     pub(super) fn shut_down(&self) -> bool {
         self.finish_ready_work();
-        self.linger(|| self.extensions.borrow().iter().any(|it| it.has_parting_work()));
+        self.linger(|| self.extensions.borrow().iter().any(|it| it.has_unfinished_work()));
         self.for_each_extension(|extension| extension.shut_down(self));
         self.finish_ready_work();
         // UCX neither stops nor waits for a GPU's copies, and a card takes a moment to cancel what
@@ -360,17 +363,19 @@ impl Core {
         let ends_soon = self.has_used_gpu.get() || self.profile.has_rdma && is_peer_mode;
         self.linger(|| ends_soon && self.slots.has_parked());
 
-        // The cache ends an aborted send when others have let go of its pages, and then tells the worker.
-        let is_needed =
+        // UCX's registration cache ends an aborted send only when all other users of its pages have
+        // let go of them. It then calls back into this worker, which must therefore still exist.
+        let must_leak_worker =
             is_peer_mode && self.profile.caches_registrations && self.slots.has_parked();
-        // Without failure detection a peer may use CMA, which outlasts even this worker.
-        if !is_peer_mode || is_needed || self.has_used_gpu.get() {
+        // Without failure detection a peer may read or write these buffers through the kernel (CMA),
+        // even after this worker is gone. So they are leaked, as are those that a GPU may still use.
+        if !is_peer_mode || must_leak_worker || self.has_used_gpu.get() {
             self.slots.leak_parked();
         }
         self.slots.give_up_closes();
         self.tasks.close();
         let handle = self.handle.replace(ptr::null_mut());
-        if !is_needed {
+        if !must_leak_worker {
             // SAFETY: listeners, keys, messages and requests keep a handle, so none is left.
             unsafe { sys::ucp_worker_destroy(handle) };
         }
@@ -382,19 +387,24 @@ impl Core {
         self.watching.set(false);
         self.needs_attention.set(true);
         self.sleep.stop(self);
-        !is_needed
+        !must_leak_worker
     }
 
     /// Does a bounded amount of the work that is ready. Returns whether there was any.
     pub(crate) fn finish_ready_work(&self) -> bool {
         self.settle();
-        (0..64).take_while(|_| self.step()).count() > 0
+        const MAX_STEPS: usize = 64;
+        let mut steps = 0;
+        while steps < MAX_STEPS && self.step() {
+            steps += 1;
+        }
+        steps > 0
     }
 
     /// Goes on working for a while, as long as `must_stay`.
     fn linger(&self, must_stay: impl Fn() -> bool) {
         let start = Instant::now();
-        while must_stay() && start.elapsed() < PATIENCE {
+        while must_stay() && start.elapsed() < SHUTDOWN_TIMEOUT {
             thread::sleep(NAP);
             self.finish_ready_work();
         }

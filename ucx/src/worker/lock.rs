@@ -85,8 +85,10 @@ impl Drop for Locked<'_> {
     }
 }
 
-/// Releases the mutex too. It never unwinds, so a caller whose buffer UCX holds keeps that buffer;
-/// the C convention tells the compiler so.
+/// Settles, releases the mutex, and then runs the user code that has become due.
+///
+/// It must not unwind, since that would drop a caller's buffer that UCX has just been given. Panics
+/// are caught inside, and `extern "C"` tells the compiler that none gets out.
 #[cold]
 #[inline(never)]
 #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]

@@ -1,4 +1,27 @@
-//! The worker: progress, in-flight state and sleep. Operations are built on top of it.
+//! The worker: it calls UCX's progress, keeps the state of pending operations, and sleeps when idle.
+//! It knows nothing of endpoints or of any kind of operation, which are built on top of it.
+//!
+//! Read `core.rs` first, which has the state and the order in which things happen. Then:
+//!
+//! | Files | Topic |
+//! |---|---|
+//! | `slots.rs`, `params.rs`, `parked.rs` | One pending operation, and UCX's callbacks for it |
+//! | `lock.rs`, `mutex.rs`, `bound.rs`, `threading.rs` | Access to the core, from one thread or many |
+//! | `wait.rs`, `wait_list.rs`, `timers.rs` | Waiting, from a thread or a future |
+//! | `sleep.rs`, `idle.rs`, `alarm.rs`, `doorbell.rs`, `runtime_task.rs` | Who drives the worker, and when they sleep |
+//! | `counts.rs`, `timeline.rs`, `span.rs` | What snapshots and `tracing` are told |
+//! | `queue_watch.rs` | Freeing a shared-memory queue that a dead peer has blocked |
+//!
+//! [`Worker`]'s other methods are with what they make or do:
+//!
+//! | Methods | Place |
+//! |---|---|
+//! | `address`; `spawn`, `block_on` | `address.rs`; `tasks.rs` |
+//! | `sleep`, `next_event` | `request/waiting.rs` |
+//! | `connect`, `connect_worker`; `listen` | `endpoint/connect.rs`; `listener.rs` |
+//! | `tag_recv`, `tag_probe`, `am_inbox`, `flush`, `fence` | `ops/`, a file for each family |
+//! | `driver`, `run_until`, and making a worker | `runtime/` |
+//! | `stats` | `stats/take.rs` |
 
 pub(crate) mod address;
 pub(crate) mod alarm;

@@ -53,8 +53,9 @@ impl Params {
         Params::new(slot, Callback { send: Some(on_sent) })
     }
 
-    /// UCX's request for a receive lies in the slot. That is faster, and one from UCX's pool would
-    /// go back with its length where UCX reads the unset datatype of an answer to RMA.
+    /// UCX's request for a receive lies in the slot, which is faster than UCX's pool. It also avoids
+    /// a fault: UCX reuses pooled requests for answers to RMA without setting their datatype, and would
+    /// then read an earlier receive's length as that.
     #[inline(always)]
     fn receive(slot: SlotRef, callback: Callback) -> Params {
         let mut params = Params::new(slot, callback);

@@ -106,7 +106,8 @@ impl Watched {
         self.stall = queue.unfinished(head).next().map(|_| stall);
         if self.stall.is_none() {
             self.clean_at = now;
-            // A sender may also have died before it rang. Then the later ones do not ring either.
+            // A sender may have died after taking on the job of waking this worker, and before doing it.
+            // Later senders then think that it is awake, so it signals itself.
             if !queue.is_armed() && std::mem::replace(&mut self.rung_at_head, head) != head {
                 queue.ring_bell();
             }

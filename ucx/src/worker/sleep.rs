@@ -1,4 +1,11 @@
 //! Who drives the worker, whether they sleep, and how to wake them.
+//!
+//! A *driver* makes progress while futures wait; see [`Driver`]. It sleeps on UCX's event fd when the
+//! worker is idle. But UCX can queue work without making that fd readable, so any call that may have
+//! left work behind must [`rouse`](Core::rouse) a sleeping driver.
+//!
+//! On a shared worker, callers make progress too. The progress thread then steps [`Aside`](State::Aside),
+//! and a caller that is about to rely on it calls it back with [`hand_over`](Core::hand_over).
 
 use std::cell::{Cell, RefCell};
 use std::os::fd::RawFd;

@@ -1,7 +1,25 @@
-//! The state of operations that UCX has not finished, at addresses that never change.
+//! A slot holds the state of one operation that UCX has not finished, at an address that never changes.
 //!
 //! A posting call names the first free slot as its callback's argument, and takes that slot only
 //! if UCX returns a request. An operation that completes at once therefore leaves it untouched.
+//!
+//! ```text
+//!            a tag receive is posted                 it succeeds
+//!  Free ---------------------------> PlainReceive ----------------> PlainReceiveDone --+
+//!   |                                  |       |                                       |
+//!   | any other operation is posted    |       | it fails, and the worker settles      |
+//!   v                                  |       v                                       |
+//!  Awaited <-- an endpoint watches it -+      Done ---- the request takes the result --+--> Free
+//!   |    |                                     ^
+//!   |    +--- it ends, and the worker settles -+
+//!   |
+//!   | the request is dropped (also from PlainReceive), or the worker itself posted it
+//!   v
+//!  Detached --- it ends, and the worker settles and drops the buffer --------------------> Free
+//! ```
+//!
+//! UCX's callback only records the end, and queues the slot. [`Slots::settle_one`] acts on that
+//! once UCX has returned.
 
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::ffi::c_void;
@@ -23,7 +41,8 @@ use crate::locked_memory;
 
 /// What an operation belongs to, such as its endpoint. The slot keeps it alive.
 pub(crate) trait Observer {
-    /// UCX has finished. `note` is the observer's own. It may restate the error.
+    /// UCX has finished. `note` is what was given to [`SlotRef::observe`]. Returns the result that
+    /// the request will see, whose error may say more than UCX's.
     fn completed(self: Rc<Self>, core: &Core, note: u64, result: Result<()>) -> Result<()>;
 
     /// The request has given its result, or was dropped.
@@ -46,24 +65,29 @@ pub(crate) struct Label {
     pub(crate) endpoint: Option<u64>,
 }
 
+/// The two states in which the operation has ended come last, so one comparison finds both.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum State {
+    /// On the list of free slots.
     Free,
-    /// As `Held`, for a receive that nothing observes, so that its success needs no settling.
-    Receiving,
+    /// A pending tag receive that only its request cares about. This is the most frequent case, so
+    /// its success takes a shorter way.
+    PlainReceive,
     /// Pending, and a request waits for it.
-    Held,
-    /// Pending, and freed as soon as it ends.
+    Awaited,
+    /// Pending, with no request. The slot owns the buffer, and is freed as soon as it ends.
     Detached,
+    /// Ended. The result waits for the request to take it.
     Done,
-    /// As `Done`, straight from `Receiving`. Only the outcome differs from a free slot's.
-    Received,
+    /// A plain receive has succeeded. Only `outcome` was written, so nothing needs resetting.
+    PlainReceiveDone,
 }
 
 pub(crate) struct Slot {
     core: *const Core,
     state: Cell<State>,
-    /// Parts that have not finished. A free slot has 1, ready for a callback inside the post.
+    /// How many parts have not finished. Most operations have one; a batch has one for each block.
+    /// A free slot has 1 already, because UCX can call back before the posting call has returned.
     remaining: Cell<usize>,
     /// Whether it counts among [`Slots::transfers`].
     is_transfer: Cell<bool>,
@@ -75,7 +99,9 @@ pub(crate) struct Slot {
     error: Cell<Option<Error>>,
     waker: Cell<Option<Waker>>,
     observer: RefCell<Option<Rc<dyn Observer>>>,
+    /// Passed back to the observer, which uses it to tell its operations apart.
     note: Cell<u64>,
+    /// The buffer of an operation whose request was dropped.
     parked: Cell<Option<Parked>>,
     began: Cell<Began>,
     /// Only a pending transfer has these, and not if it is one of the worker's own.
@@ -106,9 +132,11 @@ impl Deref for SlotRef {
 pub(crate) struct Slots {
     /// Never empty.
     first_free: Cell<SlotRef>,
+    /// The queue of slots that UCX has finished, and that wait to be settled.
     first_finished: Cell<Option<SlotRef>>,
     last_finished: Cell<Option<SlotRef>>,
-    /// Pending operations that progress alone will finish, unlike a receive.
+    /// How many pending operations need only progress to finish. Tag receives are not counted, as
+    /// they also need the peer to send something.
     transfers: Cell<usize>,
     all: RefCell<Vec<SlotRef>>,
 }
@@ -164,12 +192,12 @@ impl Slots {
         self.transfers.get()
     }
 
-    /// Takes the [`next`](Self::next) slot for a receive, which waits on the peer's whim.
+    /// Takes the [`next`](Self::next) slot for a tag receive.
     #[inline(always)]
     pub(crate) fn take_for_receive(&self, core: &Core, request: *mut c_void) -> SlotRef {
         let slot = self.next();
         self.first_free.set(slot.next_free.get().unwrap_or_else(|| self.grow(core)));
-        slot.state.set(State::Receiving);
+        slot.state.set(State::PlainReceive);
         slot.request.set(request);
         slot.began.set(core.timeline.begin());
         // UCX may have queued work that does not make the event fd readable.
@@ -180,7 +208,7 @@ impl Slots {
     /// Takes the [`next`](Self::next) slot for any other operation.
     pub(crate) fn take(&self, core: &Core) -> SlotRef {
         let slot = self.take_for_receive(core, ptr::null_mut());
-        slot.state.set(State::Held);
+        slot.state.set(State::Awaited);
         slot.is_transfer.set(true);
         self.transfers.set(self.transfers.get() + 1);
         slot
@@ -287,7 +315,7 @@ impl Slots {
             .for_each(|waker| core.wake_later(waker));
     }
 
-    /// UCX asserts that nobody waits for a close when it destroys the worker.
+    /// Frees the requests of pending closes, since UCX aborts if it finds one as it destroys the worker.
     pub(super) fn give_up_closes(&self) {
         for slot in self.all.borrow().iter().filter(|slot| slot.is_transfer.get()) {
             let request = slot.request.replace(ptr::null_mut());
@@ -406,12 +434,12 @@ impl SlotRef {
     }
 
     fn is_pending(self) -> bool {
-        matches!(self.state.get(), State::Receiving | State::Held | State::Detached)
+        matches!(self.state.get(), State::PlainReceive | State::Awaited | State::Detached)
             && self.remaining.get() > 0
     }
 
     pub(crate) fn observe(self, observer: Rc<dyn Observer>, note: u64) {
-        self.state.set(State::Held);
+        self.state.set(State::Awaited);
         self.observer.replace(Some(observer));
         self.note.set(note);
     }
@@ -436,11 +464,11 @@ impl SlotRef {
     #[inline(always)]
     pub(super) fn record_received(self, outcome: Outcome) {
         self.core().counts.add(Kind::TagReceive, 1, outcome.len as u64);
-        if self.state.get() != State::Receiving {
+        if self.state.get() != State::PlainReceive {
             return self.record(sys::UCS_OK, outcome);
         }
         self.outcome.set(outcome);
-        self.state.set(State::Received);
+        self.state.set(State::PlainReceiveDone);
         if let Some(waker) = self.waker.take() {
             self.core().wake_later(waker);
         }
@@ -489,7 +517,7 @@ impl SlotRef {
     #[inline(always)]
     pub(crate) fn finish(self, core: &Core) -> (Outcome, Result<()>) {
         let outcome = self.outcome.get();
-        if self.state.get() == State::Received {
+        if self.state.get() == State::PlainReceiveDone {
             core.slots.free_untouched(self);
             return (outcome, Ok(()));
         }

@@ -164,7 +164,8 @@ impl TaskCell {
         // No other driver may poll it once it has ended.
         self.is_cancelled.fetch_or(!is_pending, AcqRel);
         drop(future);
-        // Reading by a write orders this against a `Task` that is being dropped and found the cell locked.
+        // A `Task` that was dropped meanwhile found the cell locked, and left the future to us. Unlike a
+        // load, `fetch_or` is sure to see the flag that it set.
         if self.is_cancelled.fetch_or(false, AcqRel) {
             self.empty();
         }

@@ -15,9 +15,13 @@ use super::threading::Threading;
 /// Steps between looks at the clock, which costs as much as a step.
 const STEPS_PER_LOOK: u32 = 64;
 
-/// A future's poll spins for one look's worth of steps, because a reply often comes sooner than
-/// the executor would come back. Each success earns a longer spin, which outlasts a peer's visit to
-/// its own executor, up to a limit that makes the task yield. Two failures suspend spinning.
+/// A future's poll spins before it returns `Pending`, because a reply often comes sooner than the
+/// executor would come back. `Sleep::poll_credit` remembers how that went:
+///
+/// - At 0, a poll spins for [`STEPS_PER_LOOK`].
+/// - Above 0, that many spins in a row have succeeded. The next is longer, to outlast a peer that
+///   has returned to its own executor. At the limit one poll does not spin, so that the task yields.
+/// - Below 0, spinning has failed, and that many polls go without it.
 const STEPS_AFTER_A_SUCCESS: u32 = 4 * STEPS_PER_LOOK;
 const POLL_SPINS_IN_A_ROW: i32 = 256;
 const POLLS_AFTER_A_FAILED_SPIN: i32 = 16;
@@ -77,7 +81,8 @@ impl<M: Threading> Worker<M> {
             if end == Spin::Ready {
                 return Some(core);
             }
-            // Sleeping takes the event fd's signal from whoever else sleeps on it.
+            // This thread may soon sleep on the event fd, and use up a signal that a sleeping driver
+            // of futures is waiting for too. So that one is woken first.
             core.rouse();
             let found_work = core.turn() || end == Spin::Busy;
             if is_ready(&core, None) {
@@ -107,7 +112,8 @@ impl<M: Threading> Worker<M> {
         mut is_ready: impl FnMut(&Core, Option<&Waker>) -> bool,
     ) -> Option<Locked<'_>> {
         let mut core = self.lock().driving();
-        // A waker or destructor that blocks runs on the very thread that a parked one relies on.
+        // If this thread is the worker's driver, the call came from a waker or a destructor. Parking
+        // would then wait for this very thread, so it makes the progress itself.
         while core.tasks.is_driven_here() && !is_ready(&core, None) {
             if has_passed(deadline) {
                 return None;

@@ -9,7 +9,8 @@ use super::core::Core;
 #[derive(Default)]
 pub(crate) struct Ticket(u64);
 
-/// The tickets of those who wait for one thing. Their wakers are in the core, which can so reach all.
+/// The tickets of those who wait for one thing. Their wakers live in the [`Core`], so that dropping
+/// a driver can wake every waiter of the worker.
 #[derive(Default)]
 pub(crate) struct WaitList(RefCell<Vec<u64>>);
 
