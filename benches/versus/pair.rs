@@ -60,6 +60,9 @@ impl Pair {
         peers[0].channel.send(&second);
         peers[1].channel.send(&first);
         let [transport, _] = peers.each_mut().map(|peer| peer.channel.recv());
+        for (program, peer) in contender.programs.into_iter().zip(&peers) {
+            tools::assert_has_its_ucx(program, peer.pid());
+        }
         Pair {
             peers,
             transport: String::from_utf8(transport).unwrap(),
