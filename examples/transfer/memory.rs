@@ -48,17 +48,22 @@ fn write_and_check(peer: Endpoint, size: usize) -> Result {
     let descriptor =
         peer.tag_recv(DESCRIPTOR, Vec::with_capacity(4096)).wait_timeout(PATIENCE)??;
     let remote = peer.attach(&Descriptor::from_bytes(&descriptor.buffer)?)?;
-    let data = pattern(size);
-
-    let start = Instant::now();
-    let _data = remote.put(0, data).wait_timeout(PATIENCE)??;
-    peer.flush().wait_timeout(PATIENCE)??;
-    let seconds = start.elapsed().as_secs_f64();
+    let timed_put = |data: Vec<u8>| -> Result<f64> {
+        let start = Instant::now();
+        let _data = remote.put(0, data).wait_timeout(PATIENCE)??;
+        peer.flush().wait_timeout(PATIENCE)??;
+        Ok(start.elapsed().as_secs_f64())
+    };
+    // The kernel provides each page of a new region only when it is first written, which takes far
+    // longer than the put. A program pays that once.
+    let first_seconds = timed_put(vec![0xFF; size])?;
+    let seconds = timed_put(pattern(size))?;
 
     let transport = peer.transports()?.remove(0);
     let kind = if transport.is_shared_memory() { " (shared memory)" } else { "" };
     println!("UCX {}", Version::loaded());
     println!("transport: {transport}{kind}");
+    println!("first put, which waits for the kernel to provide the pages: {first_seconds:.3} s");
     println!("put {} MiB in {seconds:.3} s: {:.2} GB/s", size >> 20, size as f64 / seconds / 1e9);
 
     peer.tag_send(WRITTEN, "").wait()?;
