@@ -132,7 +132,9 @@ need_released_peers() {
         install -C tests/deployed/common.rs "$dir/tests/support/examples/core_peer" &&
         install -CD tests/mesh/released/peer.rs "$dir/tests/support/examples/mesh_peer.rs" &&
         (cd "$dir" && cargo build --locked --quiet --target-dir target -p ucx-agent -p ucx-test-support \
-            --example agent_peer --example core_peer --example mesh_peer) &&
+            --example agent_peer --example core_peer --example mesh_peer &&
+            cargo build --locked --quiet --target-dir target --no-default-features \
+                --example transfer --example mesh --example kv_cache) &&
         export TEST_RELEASED_PEERS=$dir/target/debug/examples
 }
 

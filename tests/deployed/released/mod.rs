@@ -1,5 +1,7 @@
 //! A process of the first release and one of today, each as the other's client.
 
+mod examples;
+
 use std::env;
 use std::process::Command;
 
