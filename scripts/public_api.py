@@ -3,11 +3,14 @@
 import difflib
 import html
 import re
+import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 CRATES = ["ucx", "ucx-agent", "ucx-device", "ucx-sys", "ucx-transport"]
+RELEASE = "17a6494"
 LISTINGS = Path("api")
 # These sections repeat the declaration, or other pages.
 REPEATS = (
@@ -73,10 +76,31 @@ def listing(crate: Path) -> Iterator[str]:
             yield from (f"    {line}\n" for line in item(read(link)))
 
 
+def released_listing(name: str) -> list[str]:
+    command = ["git", "show", f"{RELEASE}:api/{name}"]
+    return subprocess.check_output(command, text=True).splitlines(True)
+
+
+def split_enums(lines: Iterator[str], released: list[str]) -> Iterator[str]:
+    """Gives each variant that a released enum has gained a line of its own, as for any addition."""
+    growing = [line for line in released if "#[non_exhaustive] pub enum" in line]
+    for line in lines:
+        old = next((it for it in growing if line.startswith(it.removesuffix(" }\n") + ", ")), line)
+        yield old
+        for variant in filter(None, line[len(old) - 1 : -3].split(", ")):
+            yield f"{line.partition('{')[0]}{{ .., {variant} }}\n"
+
+
 def main(pages: str, rustdoc: str, update: str = "") -> int:
-    listings = {
-        f"{name}.txt": list(listing(Path(pages, name.replace("-", "_")))) for name in CRATES
-    }
+    listings = {}
+    for crate in CRATES:
+        name = f"{crate}.txt"
+        released = released_listing(name)
+        listings[name] = list(split_enums(listing(Path(pages, crate.replace("-", "_"))), released))
+        is_comparable = released_listing("made-by") == [rustdoc + "\n"]
+        if is_comparable and (lost := Counter(released) - Counter(listings[name])):
+            print(f"{name} has lost lines of the release:", *lost, sep="\n", file=sys.stderr)
+            return 1
     stamp = LISTINGS / "made-by"
     if update:
         for name, lines in listings.items():
