@@ -1,17 +1,18 @@
-"""Checks that imports point down the tables of layers in docs/architecture.md."""
+"""Checks that imports point down the tables of layers in docs/internals/architecture.md."""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+PAGE = "docs/internals/architecture.md"
 CRATES = ["ucx", "ucx-agent"]
 # It shows that the public API is enough to build such a thing.
 ON_PUBLIC_API = "mesh"
 
 
 def layers(crate: str) -> list[str]:
-    page = Path("docs/architecture.md").read_text()
+    page = Path(PAGE).read_text()
     section = page.split(f"## Layers of `{crate}`")[1].split("\n## ")[0]
     cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     return re.findall(r"`(\w+)/?`", " ".join(cells))
@@ -42,11 +43,11 @@ def problems(crate: str) -> Iterator[str]:
     for file in sorted(set(source.rglob("*.rs")) - {source / "lib.rs"}):
         own = file.relative_to(source).parts[0].removesuffix(".rs")
         if own not in order:
-            yield f"{file}: docs/architecture.md has no layer for `{own}`"
+            yield f"{file}: {PAGE} has no layer for `{own}`"
             continue
         for name in sorted(set(names_from_root(source, file)) - {own}):
             if public.get(name, name) not in order[order.index(own) :]:
-                yield f"{file}: `{name}` is not below `{own}` in docs/architecture.md"
+                yield f"{file}: `{name}` is not below `{own}` in {PAGE}"
             elif own == ON_PUBLIC_API and name not in public:
                 yield f"{file}: `{own}` may use only the public API, not `{name}`"
 

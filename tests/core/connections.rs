@@ -190,7 +190,7 @@ fn a_family_mismatch_is_an_error() {
 }
 
 #[test]
-#[cfg_attr(not(ucx_1_14), ignore = "Debian's UCX can assert on a late event; see docs/faults.md")]
+#[cfg_attr(not(ucx_1_14), ignore = "Debian's UCX can assert on a late event; see docs/safety.md")]
 #[cfg_attr(
     all(over_rdma, ucx_vendored),
     ignore = "a vendored UCX crashes, since the workaround `missing_lanes` cannot reach it"

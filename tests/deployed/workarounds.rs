@@ -31,14 +31,14 @@ fn the_manuals_table_is_the_registers() {
         writeln!(table, "| `{name}` | {versions} | {fault} (`{function}`) | {remedy}: {cure} |")
             .unwrap();
     }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/faults.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/internals/faults.md");
     let page = fs::read_to_string(path).unwrap();
     let start = page.find("| Name | UCX |").unwrap();
     let end = start + page[start..].find("\n\n").unwrap() + 1;
     if env::var_os("UPDATE_DOCS").is_some() {
         fs::write(path, [&page[..start], &table, &page[end..]].concat()).unwrap();
     }
-    assert!(page[start..end] == table, "docs/faults.md is stale; see above this test");
+    assert!(page[start..end] == table, "{path} is stale; see above this test");
 }
 
 #[test]

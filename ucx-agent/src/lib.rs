@@ -39,7 +39,7 @@
 // hands its work to one of them. Then `workers.rs` (the two UCX workers), `regions/` (this agent's
 // memory), `peers/` (other agents and theirs), and `transfer/`, whose `mod.rs` follows one transfer
 // from its post to its end. `exchange/` carries metadata, and `wire/` has the byte formats.
-// `docs/architecture.md` has the layers.
+// `docs/internals/architecture.md` has the layers.
 //
 // "Our agents" are those built on this crate, as opposed to NIXL's own.
 

@@ -1,4 +1,4 @@
-//! The list of workarounds. `docs/faults.md` has a table that a test makes from it.
+//! The list of workarounds. `docs/internals/faults.md` has a table that a test makes from it.
 
 use std::sync::OnceLock;
 
