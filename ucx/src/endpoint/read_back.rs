@@ -2,7 +2,7 @@
 //!
 //! UCX's flush ends when those cards have acknowledged the puts, which may then still be on their way
 //! from card to memory. A card's read cannot overtake its earlier writes to the same place, so once it
-//! has answered, they have landed. `docs/architecture.md` has the whole argument.
+//! has answered, they have landed. `docs/internals/architecture.md` has the whole argument.
 
 use std::cell::{OnceCell, RefCell};
 use std::ptr;
