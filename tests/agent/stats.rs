@@ -34,15 +34,18 @@ fn counts_agree_with_the_traffic_on_each_host_path() {
         (Setup::StockNetwork, XferPath::Rma),
     ] {
         let agent = setup.agent("near");
-        let (_far, addr) = Remote::join(&agent, "far", setup, 4 * MIB);
-        let local = setup.memory(&agent, vec![0; 2 * MIB]);
+        let (_far, addr) = Remote::join(&agent, "far", setup, 10 * MIB);
+        let local = setup.memory(&agent, vec![0; 10 * MIB]);
         let (mut transfers, mut bytes) = (0, 0);
         // A small copy ends within the post, and a large one on other threads.
         for (op, len) in [(XferOp::Read, 100), (XferOp::Write, 4096), (XferOp::Read, 2 * MIB)] {
-            let [ours, theirs] = [local.addr(), addr].map(|base| blocks(base, [(0, len)]));
-            let request = agent.create_xfer_req(op, &ours, &theirs, "far").unwrap();
-            let request = request.with_notification(b"moved");
-            let posted = [(); 5].map(|()| agent.post_xfer_req(&request).unwrap());
+            // They run at the same time, so each has bytes of its own.
+            let posted = [0, 1, 2, 3, 4].map(|index| {
+                let [ours, theirs] =
+                    [local.addr(), addr].map(|base| blocks(base, [(index * len, len)]));
+                let request = agent.create_xfer_req(op, &ours, &theirs, "far").unwrap();
+                agent.post_xfer_req(&request.with_notification(b"moved")).unwrap()
+            });
             let results = posted.map(|transfer| transfer.wait_timeout(PATIENCE).unwrap());
             (transfers, bytes) = (transfers + 5, bytes + 5 * len);
             assert_eq!(used_paths(&agent), [(path, transfers, 0, bytes)], "{setup:?}");
@@ -53,7 +56,7 @@ fn counts_agree_with_the_traffic_on_each_host_path() {
         assert_eq!((stats.notifications.sent, stats.errors), (15, 0));
         let [far] = &stats.peers[..] else { panic!("{stats}") };
         assert!(far.name == "far" && far.error.is_none(), "{stats}");
-        assert_eq!((far.memory.regions, far.memory.bytes as usize), (1, 4 * MIB));
+        assert_eq!((far.memory.regions, far.memory.bytes as usize), (1, 10 * MIB));
         let now = agent.transfer_transports("far").unwrap();
         assert!(far.transports.iter().any(|transport| now.contains(transport)), "{stats}");
         assert_shows(stats.to_string(), &["15 finished (10.0 MiB), 0 failed", "\"far\": alive"]);
