@@ -186,3 +186,63 @@ fn a_receive_that_abort_ends_in_mid_message_writes_no_more() {
         |side| drop(side.endpoint().tag_send(1, vec![1; SIZE])),
     );
 }
+
+#[test]
+fn a_close_waits_for_the_answer_to_a_ping() {
+    pairs(
+        Setup::all(),
+        |side| {
+            let endpoint = side.endpoint();
+            endpoint.ping().wait().unwrap();
+            side.peer().stop();
+            let ping = endpoint.ping();
+            assert_error(endpoint.close_timeout(MOMENT).wait(), ErrorKind::TimedOut, &[]);
+            assert_error(ping.wait_timeout(SOON).unwrap(), ErrorKind::TimedOut, &[]);
+            side.peer().resume();
+        },
+        |_| {},
+    );
+}
+
+/// Without failure detection, UCX would free a closed endpoint although a message of it awaits an answer.
+fn assert_is_kept_until_answered(leave_unanswered: fn(&ucx::Endpoint)) {
+    let endpoints = |side: &Side| side.worker.stats().endpoints.len();
+    pairs(
+        Setup::all_undetected().into_iter().filter(|setup| setup.link == Link::Socket).collect(),
+        |side| {
+            side.endpoint().ping().wait().unwrap();
+            side.peer().stop();
+            leave_unanswered(&side.endpoint());
+            side.endpoint().abort();
+            side.worker.sleep(MOMENT).wait();
+            assert_eq!(endpoints(side), 1);
+            side.peer().resume();
+            while endpoints(side) > 0 {
+                side.worker.sleep(Duration::from_millis(1)).wait();
+            }
+            assert_eq!(side.worker.stats().pending, Default::default());
+        },
+        |_| {},
+    );
+}
+
+#[test]
+fn an_endpoint_outlives_its_unanswered_ping() {
+    assert_is_kept_until_answered(|endpoint| drop(endpoint.ping()));
+}
+
+#[test]
+fn an_endpoint_outlives_its_unanswered_end_of_stream() {
+    assert_is_kept_until_answered(|endpoint| {
+        let mut stream = endpoint.stream().unwrap();
+        stream.set_timeout(Some(MOMENT));
+        stream.finish().unwrap_err();
+    });
+}
+
+#[test]
+fn an_endpoint_outlives_its_unanswered_goodbye() {
+    assert_is_kept_until_answered(|endpoint| {
+        assert_error(endpoint.close_timeout(MOMENT).wait(), ErrorKind::TimedOut, &[]);
+    });
+}

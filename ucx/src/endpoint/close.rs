@@ -47,6 +47,8 @@ const MAX_STEPS_FOR_LATE_MESSAGES: usize = 1024;
 pub(crate) struct Closing {
     /// How many operations are pending that the endpoint posted by itself, such as a hello or a goodbye.
     pub(super) steps: Cell<usize>,
+    /// How many operations with [`Role::Control`] are pending.
+    pub(super) unanswered: Cell<usize>,
     /// When the current phase times out, and how long it was given.
     deadline: Cell<Option<(TimerId, Duration)>>,
     pub(super) peer_said_goodbye: Cell<bool>,
@@ -145,6 +147,13 @@ impl EndpointState {
             if let Err(error) = result {
                 _ = self.closing.drain_error.set(error.clone());
             }
+            self.core().schedule(self.clone());
+        }
+    }
+
+    pub(super) fn control_completed(self: &Rc<Self>) {
+        decrement(&self.closing.unanswered);
+        if self.phase.get() == Phase::Finished {
             self.core().schedule(self.clone());
         }
     }
@@ -311,13 +320,14 @@ impl EndpointState {
 
     /// Closes UCX's endpoint, once nothing needs it.
     fn release(self: &Rc<Self>) {
-        // Without failure detection UCX cannot end pending operations, so they keep the endpoint.
+        // Without failure detection UCX cannot end pending operations, and its close would free the
+        // endpoint under them. So they keep the endpoint, be they the user's or our own.
         let can_end_operations = self.has_failure_detection() || self.closing.ucx_has_failed.get();
-        // So does the handshake's flush: a close could overtake it, and free the endpoint under it.
-        let is_shaking_hands = !self.was_open.get() && self.closing.steps.get() > 0;
+        let pending =
+            self.in_flight.get() + self.closing.steps.get() + self.closing.unanswered.get();
         if self.phase.get() != Phase::Finished
             || self.closing.holds.get() > 0
-            || (self.in_flight.get() > 0 || is_shaking_hands) && !can_end_operations
+            || pending > 0 && !can_end_operations
         {
             return;
         }

@@ -84,7 +84,7 @@ pub(crate) fn send_marker(state: &Rc<EndpointState>, kind: Header) -> Result<Sta
     }
     // A close waits for neither: the peer holds a checkpoint until its user reads, and a goodbye
     // ends the stream too.
-    state.started(post(state, kind, &mut Params::send(state.core().slots.next())), Role::Background)
+    state.started(post(state, kind, &mut Params::send(state.core().slots.next())), Role::Control)
 }
 
 pub(crate) fn send_ping(state: &Rc<EndpointState>) -> Result<Started> {
@@ -96,8 +96,10 @@ pub(crate) fn send_ping(state: &Rc<EndpointState>) -> Result<Started> {
         );
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
+    // A close then sends a goodbye, whose answer comes after the ping's.
+    state.sent_messages.set(true);
     let returned = post(state, Header::Ping, &mut Params::send(state.core().slots.next()));
-    state.started(returned, Role::Background)
+    state.started(returned, Role::Control)
 }
 
 /// Answers a hello, once UCX has returned.

@@ -86,6 +86,8 @@ pub(crate) enum Role {
     Receive,
     /// Nothing waits for it but its own request.
     Background,
+    /// A ping or a stream's marker, which is pending until the peer answers it.
+    Control,
     /// One of the endpoint's own steps of connecting or closing.
     Step,
     /// UCX's part of the flush with this id in the ledger.
@@ -99,8 +101,9 @@ impl Role {
             Role::Receive => 1,
             Role::Background => 2,
             Role::Step => 3,
-            Role::Rma(number) => 4 + 2 * number,
-            Role::Flush(id) => 5 + 2 * id,
+            Role::Control => 4,
+            Role::Rma(number) => 6 + 2 * number,
+            Role::Flush(id) => 7 + 2 * id,
         }
     }
 
@@ -110,8 +113,9 @@ impl Role {
             1 => Role::Receive,
             2 => Role::Background,
             3 => Role::Step,
-            _ if note & 1 == 0 => Role::Rma((note - 4) / 2),
-            _ => Role::Flush((note - 5) / 2),
+            4 => Role::Control,
+            _ if note & 1 == 0 => Role::Rma((note - 6) / 2),
+            _ => Role::Flush((note - 7) / 2),
         }
     }
 }
@@ -306,6 +310,7 @@ impl EndpointState {
                 self.ledger.begin();
             }
             Role::Receive => increment(&self.receives),
+            Role::Control => increment(&self.closing.unanswered),
             Role::Step => increment(&self.closing.steps),
             Role::Background | Role::Flush(_) => {}
         }
@@ -438,6 +443,7 @@ impl Observer for EndpointState {
                     self.fail(error.clone());
                 }
             }
+            Role::Control => self.control_completed(),
             Role::Flush(id) => self.flush_completed(id, result.clone()),
             Role::Background | Role::Step => {}
         }

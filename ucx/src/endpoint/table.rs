@@ -102,6 +102,8 @@ impl Hook for Table {
             if let Some(state) = self.find(handle) {
                 state.closing.ucx_has_failed.set(true);
                 state.fail(state.describe(&Error::from_status(status, "")));
+                // One that had failed before may have been kept for operations that cannot end now.
+                state.advance();
             }
         }
     }
