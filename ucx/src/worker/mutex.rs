@@ -6,8 +6,8 @@
 //! miss a thread that is just falling asleep. So sleepers also look again by themselves.
 
 use std::hint;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use rustix::thread::futex::{self, Flags, Timespec};
 
@@ -26,8 +26,9 @@ pub(super) struct WorkerMutex {
     state: AtomicU32,
     /// The threads that spin or sleep for it.
     waiting: AtomicU32,
-    /// Whether the next unlock must wake one of them.
-    has_sleeper: AtomicBool,
+    /// 1 if the next unlock must wake one of them. They sleep on this word and not on `state`, so
+    /// that none falls asleep after its request has been used up.
+    wake_request: AtomicU32,
 }
 
 impl WorkerMutex {
@@ -47,15 +48,15 @@ impl WorkerMutex {
     #[inline(always)]
     pub(super) fn unlock(&self) {
         self.state.store(FREE, Release);
-        if self.has_sleeper.load(Relaxed) {
+        if self.wake_request.load(Relaxed) != 0 {
             self.wake_one();
         }
     }
 
     #[cold]
     fn wake_one(&self) {
-        if self.has_sleeper.swap(false, Relaxed) {
-            _ = futex::wake(&self.state, Flags::PRIVATE, 1);
+        if self.wake_request.swap(0, Relaxed) != 0 {
+            _ = futex::wake(&self.wake_request, Flags::PRIVATE, 1);
         }
     }
 
@@ -64,13 +65,15 @@ impl WorkerMutex {
         self.waiting.fetch_add(1, Relaxed);
         let mut has_slept = false;
         while !self.spin_and_lock() {
-            self.has_sleeper.store(true, SeqCst);
-            _ = futex::wait(&self.state, Flags::PRIVATE, HELD, Some(&LONGEST_SLEEP));
+            self.wake_request.store(1, SeqCst);
+            if self.state.load(SeqCst) == HELD {
+                _ = futex::wait(&self.wake_request, Flags::PRIVATE, 1, Some(&LONGEST_SLEEP));
+            }
             has_slept = true;
         }
         // An unlock wakes only one sleeper, so that one passes the request on for the others.
         if self.waiting.fetch_sub(1, Relaxed) > 1 && has_slept {
-            self.has_sleeper.store(true, Relaxed);
+            self.wake_request.store(1, Relaxed);
         }
     }
 
