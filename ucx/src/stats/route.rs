@@ -74,16 +74,26 @@ fn find_route(printout: &str, kind: OperationKind, len: usize, memory_type: Memo
         matches!(kind, OperationKind::Put | OperationKind::Get) || protocol == Some("rndv");
     let lanes = parse_lanes(printout);
     let carrying = lanes.iter().filter(|lane| match row {
-        Some((_, places)) => places.contains(&format!("{:?}", lane.transport)),
+        Some((_, places)) => names(places, &lane.transport),
         None => is_rma && lane.rma_domain.is_some(),
     });
-    let mut transports = Vec::from_iter(carrying.map(|lane| lane.transport.clone()));
-    transports.dedup();
+    let mut transports = Vec::new();
+    for lane in carrying {
+        if !transports.contains(&lane.transport) {
+            transports.push(lane.transport.clone());
+        }
+    }
     // Whatever has no lane of its own travels in messages, whose lane is the first.
     if transports.is_empty() {
         transports.extend(lanes.first().map(|lane| lane.transport.clone()));
     }
     Route { transports, protocol: protocol.map(str::to_owned) }
+}
+
+/// Whether a cell such as `50% on tcp/eth10 and 50% on rc_mlx5/mlx5_0:1/path0` has this transport.
+fn names(places: &str, transport: &Transport) -> bool {
+    let name = format!("{transport:?}");
+    places.split([' ', ',']).any(|place| place.split("/path").next() == Some(&name))
 }
 
 /// The protocol and its transports, from a table such as this one of UCX 1.16 and later:
@@ -190,6 +200,14 @@ mod tests {
             route(tables, Put, 1),
             "a protocol that UCX does not name over [rc_verbs/rxe0:1]"
         );
+    }
+
+    #[test]
+    fn a_device_is_not_taken_for_one_whose_name_begins_with_its_own() {
+        let table = "# lane[2]: 3:rc_verbs/rxe0:10.0 md[1] -> md[1]/ib/sysdev[255] rma_bw#1\n\
+                     # | tagged message by ucp_tag_send* from host memory |\n\
+                     # | 0..inf | rendezvous | rc_verbs/rxe0:10/path0 |\n";
+        assert_eq!(route(table, TagSend, 1), "rendezvous over [rc_verbs/rxe0:10]");
     }
 
     #[test]
