@@ -141,7 +141,9 @@ async fn read(mesh: Mesh<Shared>, options: Options) -> Result<Infallible> {
     let all = options.nodes * u64::from(options.batches);
     let (mut taken, mut checksum) = (0, 0u64);
     loop {
-        if options.doomed && taken == all / 2 {
+        // Every peer is connected by then, so the kill is a loss to each.
+        let has_heard_all = || senders.iter().all(|sender| sender.next_batch > 0);
+        if options.doomed && taken >= all / 2 && has_heard_all() {
             println!("halfway");
             return pending().await;
         }
