@@ -37,5 +37,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         assert!(start.elapsed() < PATIENCE, "the partial metadata was not loaded");
         thread::sleep(Duration::from_millis(2));
     }
-    Ok(())
+    // The release can crash in `exit` if one of its threads still uses UCX, as the one that has just
+    // loaded the metadata may.
+    _exit(0)
+}
+
+// SAFETY: this is the signature in libc, and ending the process touches no memory.
+unsafe extern "C" {
+    safe fn _exit(status: i32) -> !;
 }
