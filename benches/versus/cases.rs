@@ -1,6 +1,6 @@
 //! What is compared with what, and the targets.
 
-use crate::peers::agent::BLOCKS;
+use crate::peers::agent::{BLOCKS, POOL_BYTES};
 use crate::peers::engine::Place;
 use crate::{engine_cases, service_cases};
 
@@ -362,6 +362,15 @@ fn agents() -> Vec<Case> {
                 )
             }));
         }
+    }
+    for (verb, operation) in [("read", "agent_read"), ("write", "agent_write")] {
+        let every_block = (POOL_BYTES / (4 * KIB)).to_string();
+        let [ours, nixl] = [Program::Rust, Program::Nixl].map(|program| {
+            Contender::new(program, operation, 4 * KIB).with("VERSUS_BLOCKS", &every_block)
+        });
+        let (name, unit) =
+            (format!("agent {verb} 4 KiB, beyond the cache"), Unit::GigabytesPerSecond(POOL_BYTES));
+        cases.push(Case::new(name, ours, ("NIXL", nixl), unit, Target::None));
     }
     let (ours, nixl) = (rust("agent_notify", 8), Contender::new(Program::Nixl, "agent_notify", 8));
     cases.push(Case::new(

@@ -7,11 +7,12 @@ use ucx_agent::{Agent, MemType, XferDescList, XferDescriptor, XferOp, XferTeleme
 use super::{Harness, Result, Task, counting, timed};
 
 pub const BLOCKS: usize = 1024;
-const POOL_BYTES: usize = 128 << 20;
+pub const POOL_BYTES: usize = 128 << 20;
 
-/// The indices of the blocks at the initiator and at the target. No two are neighbours.
+/// The indices of the blocks at the initiator and at the target. None follows its neighbour.
 fn scattered(size: usize) -> [Vec<usize>; 2] {
-    [2731, 1237].map(|step| (0..BLOCKS).map(|index| index * step % (POOL_BYTES / size)).collect())
+    let count = std::env::var("VERSUS_BLOCKS").map_or(BLOCKS, |count| count.parse().unwrap());
+    [2731, 1237].map(|step| (0..count).map(|index| index * step % (POOL_BYTES / size)).collect())
 }
 
 pub(super) fn has_arrived(sink: &[u8], to: &[usize], from: &[usize], size: usize) -> bool {

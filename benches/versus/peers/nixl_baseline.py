@@ -18,7 +18,7 @@ from typing import Any
 np: Any = importlib.import_module("numpy")
 nixl: Any = importlib.import_module(os.environ.get("VERSUS_PACKAGE", "nixl_cu12"))
 
-BLOCKS = 1024
+BLOCKS = int(os.environ.get("VERSUS_BLOCKS", "1024"))
 POOL_BYTES = 128 << 20
 harness = socket.socket(fileno=0)
 
