@@ -1,9 +1,26 @@
 //! Sets the rpath and the cfgs of the examples, tests and benchmarks.
 
-use std::env;
+use std::path::Path;
+use std::{env, fs};
+
+/// The manual's snippets that need a GPU and a peer are not run as doctests. This writes each to a
+/// file such as `gpu-0.rs`, hidden lines included, for the tests that run them.
+fn extract_snippets(page: &str, fence: &str, extension: &str) {
+    println!("cargo::rerun-if-changed=docs/{page}.md");
+    let text = fs::read_to_string(format!("docs/{page}.md")).unwrap();
+    for (number, rest) in text.split(&format!("```{fence}")).skip(1).enumerate() {
+        let snippet = rest.split("```").next().unwrap();
+        let snippet = snippet.replace("\n# ", "\n").replace("\nfn run", "\npub fn run");
+        let name = format!("{page}-{number}.{extension}");
+        fs::write(Path::new(&env::var("OUT_DIR").unwrap()).join(name), snippet).unwrap();
+    }
+}
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    extract_snippets("gpu", "rust,no_run", "rs");
+    extract_snippets("gpu", "cuda", "cu");
+    extract_snippets("agent", "rust,no_run", "rs");
     let ucx = |name: &str| env::var(format!("DEP_UCX_{name}")).unwrap_or_default();
     println!("cargo::rustc-check-cfg=cfg(ucx_vendored,{})", ucx("KNOWN_CFGS"));
     for cfg in ucx("CFGS").split_terminator(',') {

@@ -25,3 +25,8 @@ extern "C" void host_put(void **arguments)
 {
     put(get<ucx_list>(arguments, 0), get<size_t *>(arguments, 1), get<int *>(arguments, 2));
 }
+
+extern "C" void host_from_the_manual(void **arguments)
+{
+    from_the_manual(get<ucx_list>(arguments, 0), get<size_t>(arguments, 1));
+}

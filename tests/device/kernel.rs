@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::{env, fs};
 
-use cudarc::driver::{LaunchConfig, PushKernelArg};
+use cudarc::driver::{CudaFunction, LaunchConfig, PushKernelArg};
 use cudarc::nvrtc::Ptx;
 use ucx::{Threading, Version};
 use ucx_device::{Counter, Gpu, MemoryList};
@@ -28,13 +28,14 @@ fn build(compiler: &mut Command, source: &str, name: &str) -> PathBuf {
         "tests/device/kernels.cu",
         "examples/device_kernel/put_and_signal.cu",
         "ucx-device/include/ucx_device.cuh",
+        "docs/gpu.md",
     ];
     if inputs.iter().all(|input| changed(&Path::new(ROOT).join(input)) < changed(&output)) {
         return output;
     }
     // Another test may be building the same file.
     let partial = output.with_extension(process::id().to_string());
-    let mut includes = vec![ucx_sys::INCLUDE_DIR.unwrap(), "ucx-device/include"];
+    let mut includes = vec![ucx_sys::INCLUDE_DIR.unwrap(), "ucx-device/include", env!("OUT_DIR")];
     includes.extend((Version::loaded().minor() == 20).then_some("tests/device/no_rdma"));
     compiler.current_dir(ROOT).args(includes.iter().flat_map(|path| ["-I", path]));
     let status = compiler.args([source, "-o"]).arg(&partial).status().unwrap();
@@ -70,11 +71,15 @@ pub fn put(gpu: &Gpu, list: &MemoryList<impl Threading>, from: Place, to: Place,
     launch(gpu, "put", list, address);
 }
 
-/// Both kernels take a list, a 64-bit argument, and the place for their status.
-fn launch(gpu: &Gpu, name: &str, list: &MemoryList<impl Threading>, argument: u64) {
+pub fn load(gpu: &Gpu, name: &str) -> CudaFunction {
     let context = gpu.stream().context();
     let path = module(context.name().unwrap().starts_with("Simulated"));
-    let kernel = context.load_module(Ptx::from_file(path)).unwrap().load_function(name).unwrap();
+    context.load_module(Ptx::from_file(path)).unwrap().load_function(name).unwrap()
+}
+
+/// Both kernels take a list, a 64-bit argument, and the place for their status.
+fn launch(gpu: &Gpu, name: &str, list: &MemoryList<impl Threading>, argument: u64) {
+    let kernel = load(gpu, name);
     let ucx = gpu.context_builder().unwrap().transports("self,cuda_copy").build().unwrap();
     let status = gpu.expose(&ucx, 4).unwrap();
     status.write(0, &[0xFF; 4]).unwrap();

@@ -10,6 +10,7 @@ mod examples;
 mod flush;
 mod kernel;
 mod lists;
+mod manual;
 mod missing;
 mod regions;
 mod rig;

@@ -184,3 +184,19 @@ fn without_ucxs_cuda_module_gpu_memory_is_an_error() {
         assert_fails(registered, ErrorKind::Unsupported, "cuda");
     });
 }
+
+#[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_21)), ignore = "a gap needs UCX 1.21 with its CUDA module")]
+#[cfg_attr(all(over_rdma, not(ucx_vendored)), ignore = "it is about the GPU paths without RDMA")]
+fn the_manuals_snippet_makes_a_view() {
+    #[allow(unused_variables, reason = "a snippet shows more than it uses")]
+    mod snippet {
+        include!(concat!(env!("OUT_DIR"), "/agent-0.rs"));
+    }
+    cuda_sim::with_gpu(|| {
+        serve_or(|| {
+            let (mut far, addr) = join(&gpu_agent("near", Setup::Pools), "far", Setup::Pools, MIB);
+            snippet::run(&far.metadata(), XferDescriptor { addr, len: MIB, dev_id: 0 }).unwrap();
+        })
+    });
+}
