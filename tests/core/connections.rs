@@ -224,6 +224,40 @@ fn either_end_may_vanish_at_any_step_of_the_handshake() {
     }
 }
 
+/// UCX has one status for all that can go wrong with shared memory, and the usual cause is this.
+#[test]
+#[cfg_attr(over_rdma, ignore = "it is about shared memory")]
+fn a_peer_whose_shared_memory_has_gone_is_lost_or_unreachable() {
+    use ErrorKind::*;
+    let _deadline = deadline(120);
+    let context = loopback().transports("shm,tcp").build().unwrap();
+    let check = |result: ucx::Result<ucx::Endpoint>| match result {
+        Ok(_) => {}
+        Err(error) if matches!(error.kind(), PeerLost | Refused | Rejected | Unreachable) => {}
+        Err(error) => panic!("{error:?}"),
+    };
+    for (steps, server_stays) in (1..4).flat_map(|steps| [(steps, true), (steps, false)]) {
+        let listener = context.worker().unwrap().listen(ANY_PORT).unwrap();
+        let client = context.worker().unwrap();
+        let connecting = client.connect(listener.local_addr());
+        let mut accepting = listener.accept();
+        for step in 0..steps {
+            let worker = if step % 2 == 0 { &client } else { listener.worker() };
+            worker.sleep(MOMENT / 5).wait();
+            accepting.is_finished();
+        }
+        if server_stays {
+            drop((connecting, client));
+            accepting.wait_timeout(MOMENT).into_iter().for_each(check);
+        } else {
+            drop((accepting, listener));
+            check(connecting.wait());
+        }
+    }
+    let (worker, gone) = (context.worker().unwrap(), context.worker().unwrap().address().unwrap());
+    check(worker.connect_worker(&gone));
+}
+
 #[test]
 fn a_child_process_does_not_keep_a_dropped_listeners_port() {
     let _deadline = deadline(60);

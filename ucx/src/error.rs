@@ -136,6 +136,12 @@ impl Error {
         }
     }
 
+    /// Whether UCX could not map shared memory, and no shortage explains it. If that memory was a
+    /// peer's, the peer has nearly always ended.
+    pub(crate) fn is_unmappable(&self) -> bool {
+        self.kind() == ErrorKind::Other && self.status() == Some(sys::UCS_ERR_SHMEM_SEGMENT.into())
+    }
+
     /// `action` could not pin memory, because of `ulimit -l`.
     #[cold]
     pub(crate) fn unpinned(action: impl fmt::Display) -> Error {

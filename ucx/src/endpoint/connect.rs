@@ -158,6 +158,12 @@ unsafe fn create(
     core.set_up(format_args!("{action} {}", state.peer_name()), create).map_err(
         |error| match error.kind() {
             ErrorKind::PeerLost if is_client => state.describe(&error),
+            _ if error.is_unmappable() => {
+                // A client that has left is not an error for its listener, which skips lost ones.
+                let is_server = !is_client && peer_addr.is_some();
+                let kind = if is_server { ErrorKind::PeerLost } else { ErrorKind::Unreachable };
+                error.restate(kind, format!("{error}; {CURE}"))
+            }
             ErrorKind::Unreachable | ErrorKind::Unsupported => {
                 error.restate(error.kind(), format!("{error}; {CURE}"))
             }

@@ -341,7 +341,7 @@ impl EndpointState {
     }
 
     /// Says what UCX's status means for this peer, at this point.
-    pub(super) fn describe(&self, error: &Error) -> Error {
+    pub(crate) fn describe(&self, error: &Error) -> Error {
         let peer = self.peer_name();
         let connecting = self.phase.get() == Phase::Connecting && self.is_client;
         let status = error.status().unwrap_or_default() as sys::ucs_status_t;
@@ -384,10 +384,16 @@ impl EndpointState {
                     format!("lost {peer}: the link or the route to it has failed"),
                 )
             }
-            // A send can find the peer's memory gone before the keepalive does.
-            _ if status == sys::UCS_ERR_SHMEM_SEGMENT && self.peer_is_known_dead() => {
+            // A send or a handshake can find the peer's memory gone before anything else tells.
+            _ if error.is_unmappable() && self.peer_is_known_dead() => {
                 (ErrorKind::PeerLost, format!("lost {peer}: its process has ended"))
             }
+            _ if error.is_unmappable() => (
+                if connecting { ErrorKind::Unreachable } else { ErrorKind::PeerLost },
+                format!(
+                    "could not map the shared memory of {peer}: its worker has ended, or else this process may not open that memory and needs UCX_TLS=^sm"
+                ),
+            ),
             ErrorKind::PeerLost if self.closing.peer_said_goodbye.get() => {
                 (ErrorKind::Closed, format!("{peer} closed the connection"))
             }

@@ -43,7 +43,8 @@ impl<M: Threading> Endpoint<M> {
                 // SAFETY: the key is whole: it passed its checksum, or the caller of `from_raw` said so.
                 core.set_up(format_args!("attaching a region of {}", state.peer_name()), || unsafe {
                     sys::ucp_ep_rkey_unpack(endpoint, descriptor.raw_key().as_ptr().cast(), &mut handle)
-                })?;
+                })
+                .map_err(|error| if error.is_unmappable() { state.describe(&error) } else { error })?;
             }
             let mut mapped = ptr::null_mut();
             let is_mapped = !handle.is_null()
