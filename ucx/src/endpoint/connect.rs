@@ -48,8 +48,9 @@ impl<M: Threading> Worker<M> {
     }
 
     /// Connects to a listener, and ends when that has accepted. It can fail as
-    /// [`Refused`](ErrorKind::Refused), [`Rejected`](ErrorKind::Rejected) or
-    /// [`TimedOut`](ErrorKind::TimedOut). Resolving a host name blocks.
+    /// [`Refused`](ErrorKind::Refused), [`Rejected`](ErrorKind::Rejected),
+    /// [`Unreachable`](ErrorKind::Unreachable) or [`TimedOut`](ErrorKind::TimedOut). Resolving a host
+    /// name blocks.
     ///
     /// Dropping the request gives the attempt up.
     pub fn connect_timeout(
