@@ -51,10 +51,12 @@ fn planning(criterion: &mut Criterion) {
     let config = AgentConfig::default().context(Context::builder().net_devices("lo"));
     let agent = Agent::new_configured("alone", &config).unwrap();
     let pool = agent.allocate(2 * BLOCKS * 64).unwrap();
-    let apart = (0..BLOCKS).map(|index| pool.block(2 * index * 64, 64).unwrap());
-    let list = XferDescList::from_descs(MemType::Dram, apart);
+    let [even, odd] = [0, 1].map(|first| {
+        let blocks = (0..BLOCKS).map(|index| pool.block((first + 2 * index) * 64, 64).unwrap());
+        XferDescList::from_descs(MemType::Dram, blocks)
+    });
     criterion.bench_function("make a request of 16,000 blocks", |bencher| {
-        bencher.iter(|| agent.create_xfer_req(XferOp::Read, &list, &list, "alone").unwrap())
+        bencher.iter(|| agent.create_xfer_req(XferOp::Read, &even, &odd, "alone").unwrap())
     });
 }
 
