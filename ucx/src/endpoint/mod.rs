@@ -4,6 +4,7 @@
 //! Read `state.rs` first, which draws an endpoint's phases. `connect.rs` and `close.rs` move it
 //! through them, with the messages of `control.rs`. `table.rs` lets UCX's callbacks find an endpoint.
 //! `ledger.rs` and `read_back.rs` serve flushes, and `stream_buffer.rs` holds unread stream data.
+//! `errors.rs` turns UCX's statuses into errors that name the peer and the cause.
 //!
 //! [`Endpoint`]'s other methods are with what they do:
 //!
@@ -18,6 +19,7 @@ pub(crate) mod close;
 pub(crate) mod connect;
 pub(crate) mod control;
 pub(crate) mod control_header;
+mod errors;
 pub(crate) mod lanes;
 pub(crate) mod ledger;
 mod liveness;
