@@ -1,4 +1,5 @@
-//! Sets the rpath and the cfgs of the examples, tests and benchmarks.
+//! Sets the rpath and the cfgs of the examples, tests and benchmarks, and extracts the manual's GPU
+//! snippets for the tests.
 
 use std::path::Path;
 use std::{env, fs};

@@ -3,7 +3,7 @@ use std::net::TcpListener;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ucx::{Context, ErrorKind, ErrorMode, IpVersion, Shared, Version, Worker};
+use ucx::{Context, Endpoint, ErrorKind, ErrorMode, IpVersion, Shared, Version, Worker};
 use ucx_test_support::{
     ANY_PORT, HOST, NETWORK, OVER_RDMA, Peer, SHM_AND_NETWORK, deadline, loopback, role,
 };
@@ -189,6 +189,33 @@ fn a_family_mismatch_is_an_error() {
     assert_error(v6.connect("[::ffff:127.0.0.1]:1").wait(), ErrorKind::Config, &["IpVersion::V4"]);
 }
 
+/// Lets client and server take `steps` turns of the handshake, each `turn` long, and then drops one
+/// of them. Returns the other's worker, and how its `connect` or `accept` ended: a server may still
+/// be waiting for a client.
+fn abandon_handshake(
+    context: &Context,
+    client: Worker,
+    steps: usize,
+    turn: Duration,
+    server_stays: bool,
+) -> (Worker, Option<ucx::Result<Endpoint>>) {
+    let listener = context.worker().unwrap().listen(ANY_PORT).unwrap();
+    let (mut accepting, connecting) = (listener.accept(), client.connect(listener.local_addr()));
+    for step in 0..steps {
+        let worker = if step % 2 == 0 { &client } else { listener.worker() };
+        // UCX's own thread does a part of each step.
+        worker.sleep(turn).wait();
+        accepting.is_finished();
+    }
+    if server_stays {
+        drop((connecting, client));
+        (listener.worker().clone(), accepting.wait_timeout(10 * turn).ok())
+    } else {
+        drop((accepting, listener));
+        (client, Some(connecting.wait_timeout(SOON).expect("the client learns of it")))
+    }
+}
+
 #[test]
 #[cfg_attr(not(ucx_1_14), ignore = "Debian's UCX can assert on a late event; see docs/safety.md")]
 #[cfg_attr(
@@ -199,25 +226,8 @@ fn either_end_may_vanish_at_any_step_of_the_handshake() {
     let _deadline = deadline(120);
     let context = loopback().transports("all").build().unwrap();
     for (steps, server_stays) in (0..8).flat_map(|steps| [(steps, true), (steps, false)]) {
-        let listener = context.worker().unwrap().listen(ANY_PORT).unwrap();
         let client = context.worker_builder().client_id(7).build().unwrap();
-        let (mut accepting, connecting) =
-            (listener.accept(), client.connect(listener.local_addr()));
-        for step in 0..steps {
-            let worker = if step % 2 == 0 { &client } else { listener.worker() };
-            // UCX's own thread does a part of each step.
-            worker.sleep(MOMENT / 50).wait();
-            accepting.is_finished();
-        }
-        let survivor = if server_stays {
-            drop((connecting, client));
-            drop(accepting.wait_timeout(MOMENT / 5));
-            listener.worker().clone()
-        } else {
-            drop((accepting, listener));
-            drop(connecting.wait_timeout(SOON).expect("the client learns of it"));
-            client
-        };
+        let (survivor, _) = abandon_handshake(&context, client, steps, MOMENT / 50, server_stays);
         let itself = survivor.connect_worker(&survivor.address().unwrap()).unwrap();
         itself.tag_send(1, "alive").wait().unwrap();
         assert_eq!(survivor.tag_recv_vec(1).wait().unwrap().buffer, b"alive");
@@ -231,28 +241,15 @@ fn a_peer_whose_shared_memory_has_gone_is_lost_or_unreachable() {
     use ErrorKind::*;
     let _deadline = deadline(120);
     let context = loopback().transports("shm,tcp").build().unwrap();
-    let check = |result: ucx::Result<ucx::Endpoint>| match result {
+    let check = |result: ucx::Result<Endpoint>| match result {
         Ok(_) => {}
         Err(error) if matches!(error.kind(), PeerLost | Refused | Rejected | Unreachable) => {}
         Err(error) => panic!("{error:?}"),
     };
     for (steps, server_stays) in (1..4).flat_map(|steps| [(steps, true), (steps, false)]) {
-        let listener = context.worker().unwrap().listen(ANY_PORT).unwrap();
         let client = context.worker().unwrap();
-        let connecting = client.connect(listener.local_addr());
-        let mut accepting = listener.accept();
-        for step in 0..steps {
-            let worker = if step % 2 == 0 { &client } else { listener.worker() };
-            worker.sleep(MOMENT / 5).wait();
-            accepting.is_finished();
-        }
-        if server_stays {
-            drop((connecting, client));
-            accepting.wait_timeout(MOMENT).into_iter().for_each(check);
-        } else {
-            drop((accepting, listener));
-            check(connecting.wait());
-        }
+        let (_, outcome) = abandon_handshake(&context, client, steps, MOMENT / 5, server_stays);
+        outcome.into_iter().for_each(check);
     }
     let (worker, gone) = (context.worker().unwrap(), context.worker().unwrap().address().unwrap());
     check(worker.connect_worker(&gone));
