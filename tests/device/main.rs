@@ -11,6 +11,7 @@ mod flush;
 mod kernel;
 mod lists;
 mod manual;
+mod mesh;
 mod missing;
 mod regions;
 mod rig;

@@ -131,10 +131,13 @@ pub unsafe trait BufferMut: Buffer {
     }
 
     /// Copies `bytes` to `offset` of a space that is not host memory. A stream receive needs this
-    /// for bytes that were saved from a peer's close.
+    /// for bytes that were saved from a peer's close, and a mesh's
+    /// [`Incoming`](crate::mesh::Incoming) for data that arrives before its buffer is named. Both
+    /// first call it with no bytes, to learn whether it is implemented.
     fn write_from_host(&mut self, offset: usize, bytes: &[u8]) -> Result<()> {
         let _ = (offset, bytes);
-        let message = "these bytes wait in host memory: receive them into a host buffer";
+        let message = "this device buffer cannot take bytes that wait in host memory: receive them \
+                       into a host buffer, or implement BufferMut::write_from_host";
         Err(crate::Error::new(crate::ErrorKind::Unsupported, message))
     }
 }

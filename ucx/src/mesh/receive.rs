@@ -7,7 +7,7 @@ use super::loan::{Sink, lend, only, prepare};
 use super::message::Unread;
 use super::offer::never_arrived;
 use super::{Mesh, Message, Request};
-use crate::{BufferError, BufferMut, Error, ErrorKind, Local, Result, Threading};
+use crate::{BufferError, BufferMut, Error, ErrorKind, Local, MemoryType, Result, Threading};
 
 impl<M: Threading> Mesh<M> {
     /// Gives the next message from any peer. It fails only after [`close`](Self::close), once the
@@ -88,6 +88,7 @@ impl<M: Threading> Incoming<M> {
     /// | Error | Cause | The message |
     /// |---|---|---|
     /// | [`Truncated`](ErrorKind::Truncated) | The space is too small | Stays: call again |
+    /// | [`Unsupported`](ErrorKind::Unsupported) | A device buffer lacks [`write_from_host`](BufferMut::write_from_host) | Stays |
     /// | [`InvalidInput`](ErrorKind::InvalidInput) | The data was already received | |
     /// | [`PeerLost`](ErrorKind::PeerLost) | The connection ended with the data still at the sender | Is lost, and its send fails |
     ///
@@ -134,7 +135,12 @@ impl<M: Threading> Incoming<M> {
             );
             return Err(Error::new(ErrorKind::Truncated, message));
         }
-        prepare(buffers, self.mesh.worker().context()).map(drop)
+        if prepare(buffers, self.mesh.worker().context())? == MemoryType::Host {
+            return Ok(());
+        }
+        // The data may come by way of the node's own memory. A buffer that cannot take it from
+        // there must be refused now, while the message can still stay.
+        buffers.iter_mut().try_for_each(|buffer| buffer.write_from_host(0, &[]))
     }
 
     fn fill(&mut self, mut sink: Sink) {
