@@ -8,7 +8,7 @@ use crate::*;
 
 #[test]
 #[cfg_attr(
-    any(ucx_vendored, not(ucx_1_22), ucx_loaded_1_23),
+    any(ucx_vendored, not(ucx_1_22), ucx_loaded_1_23, over_rdma),
     ignore = "the release is built on the 1.22 wheel alone"
 )]
 fn a_released_node_dials_is_dialled_and_is_sent_no_header() {
