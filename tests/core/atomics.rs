@@ -1,7 +1,9 @@
 use std::sync::atomic::Ordering;
 
 use ucx::{Atomic, ErrorKind, ErrorMode, Features, Local, Version};
-use ucx_test_support::{Link, NETWORK, Setup, deadline, loopback, pattern, self_connected};
+use ucx_test_support::{
+    Link, NETWORK, SHM_AND_NETWORK, Setup, deadline, loopback, pattern, self_connected,
+};
 
 use crate::{LARGE, SOON, assert_error, pairs};
 
@@ -171,4 +173,33 @@ fn a_worker_can_be_dropped_with_atomics_that_wait_for_a_handshake() {
     drop(remote.atomic(0, Atomic::Add(1u64)));
     drop((remote, endpoint, worker));
     assert_eq!(region.read_vec(0, 8).unwrap(), [0; 8], "they never started");
+}
+
+/// A worker dials back and adds at once, at each step of its peer's handshake in turn. That goes over
+/// RDMA and the atomic over shared memory, so it can reach a peer that does not know its sender yet.
+#[test]
+#[cfg_attr(not(over_rdma), ignore = "only an endpoint with RDMA lanes has that handshake")]
+fn an_atomic_may_overtake_the_handshake() {
+    let _deadline = deadline(120);
+    let builder = loopback().transports(SHM_AND_NETWORK).error_mode(ErrorMode::None);
+    let context = builder.features(Features::default() | Features::ATOMIC).build().unwrap();
+    let counter = context.expose(8).unwrap();
+    let workers = [(); 2].map(|()| context.worker().unwrap());
+    let ([adder, target], mut endpoints) = (&workers, Vec::new());
+    // UCX's own thread can finish the handshake first, so each step is tried several times.
+    for round in 1..=32 {
+        endpoints.push(target.connect_worker(&adder.address().unwrap()).unwrap());
+        for step in 0..round % 8 {
+            workers[step % 2].progress();
+        }
+        let back = adder.connect_worker(&target.address().unwrap()).unwrap();
+        drop(back.attach(&counter.descriptor()).unwrap().atomic(0, Atomic::Add(1u64)));
+        let mut flush = back.flush();
+        while !flush.is_finished() {
+            _ = (target.progress(), adder.progress());
+        }
+        flush.wait().unwrap();
+        assert_eq!(counter.read_vec(0, 8).unwrap(), round.to_ne_bytes());
+        endpoints.push(back);
+    }
 }

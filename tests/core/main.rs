@@ -45,6 +45,7 @@ ucx_test_support::is_needed! {
     rdma_needs, unless any(ucx_vendored, not(over_rdma)), "RDMA on conda-forge's UCX shows it";
     slow_rdma_keepalive: "rdma::a_killed_peer_whose_process_cannot_be_seen_is_lost_within_ten_seconds",
     unpinned_messages: "rdma::a_buffer_above_the_limit_on_locked_memory_is_copied_or_gets_the_limit_named",
+    overtaken_handshake: "atomics::an_atomic_may_overtake_the_handshake",
     late_arming: "sleeping::ten_thousand_round_trips_between_sleeping_workers_never_stall",
     local_flush: "rdma::a_flush_and_a_fence_read_back_over_every_rail",
     read_only_memory: "rdma::constants_of_every_size_can_be_sent_in_every_way",

@@ -77,19 +77,3 @@ fn random_programs_keep_every_promise() {
     println!("{} programs with {operations} operations ran clean", worlds * PROGRAMS_PER_WORLD);
     assert!(operations > worlds * PROGRAMS_PER_WORLD, "the programs did next to nothing");
 }
-
-/// In this world two workers dial each other over shared memory and RDMA, without failure
-/// detection, and one of them posts an atomic at once.
-#[test]
-#[cfg_attr(not(over_rdma), ignore = "only an endpoint with RDMA lanes has that handshake")]
-fn an_operation_may_overtake_the_handshake() {
-    let _deadline = deadline(120);
-    assert!(world::run::<Local>(174, PROGRAMS_PER_WORLD) > 0);
-}
-
-#[test]
-#[cfg_attr(any(not(over_rdma), ucx_vendored), ignore = "one build shows it, over RDMA")]
-fn overtaking_the_handshake_needs_its_workaround() {
-    let test = "an_operation_may_overtake_the_handshake";
-    ucx_test_support::assert_fails_without("overtaken_handshake", test);
-}
