@@ -3,7 +3,9 @@
 use std::net::TcpListener;
 
 use ucx::mesh::{Event, Mesh};
-use ucx_test_support::{ANY_PORT, HOST, SLOWDOWN, Usage, deadline, example, repeats, role};
+use ucx_test_support::{
+    ANY_PORT, HOST, IS_EMULATED, SLOWDOWN, Usage, deadline, example, repeats, role,
+};
 
 use crate::*;
 
@@ -21,8 +23,8 @@ struct Tally {
 
 /// Each round starts with no connection, and ends with the one that remains being closed.
 fn duel(id: u64, channel: &mut Channel) -> Tally {
-    let mesh = Mesh::listen(&worker(id).spin(Duration::ZERO).build().unwrap(), ANY_PORT).unwrap();
-    let peer = 3 - id;
+    let mesh = unhurried().listen(&worker(id).spin(Duration::ZERO).build().unwrap(), ANY_PORT);
+    let (mesh, peer) = (mesh.unwrap(), 3 - id);
     channel.send(mesh.local_addr().to_string().as_bytes());
     let address = recv_text(channel).parse().unwrap();
     mesh.add_peer(peer, address).unwrap();
@@ -111,13 +113,16 @@ fn a_thousand_simultaneous_dials_leave_one_connection_each() {
 #[test]
 fn sixteen_processes_end_with_one_connection_per_pair() {
     let _deadline = deadline(120);
+    // Two emulated processors cannot connect 120 pairs within the example's timeouts.
+    let (peers, pairs) = if IS_EMULATED { (6, 15) } else { (16, 120) };
     let output = ucx_test_support::quick_start(&mut example("mesh"))
-        .args(["--peers", "16", "--address", HOST])
+        .args(["--peers", &peers.to_string(), "--address", HOST])
         .output()
         .unwrap();
     let (printed, complaints) = (String::from_utf8(output.stdout).unwrap(), output.stderr);
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&complaints));
-    assert!(printed.ends_with(" connections=120 messages=24000\nverified\n"), "{printed}");
+    let ending = format!(" connections={pairs} messages={}\nverified\n", 200 * pairs);
+    assert!(printed.ends_with(&ending), "{printed}");
 }
 
 #[test]

@@ -31,6 +31,13 @@ fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
+/// The default timeouts, lengthened where RDMA is emulated, for tests that keep every processor busy.
+fn unhurried() -> MeshBuilder {
+    Mesh::builder()
+        .connect_timeout(millis(10_000 * SLOWDOWN))
+        .send_timeout(millis(30_000 * SLOWDOWN))
+}
+
 fn worker(id: u64) -> WorkerBuilder {
     Context::builder().net_devices(DEVICE).build().unwrap().worker_builder().client_id(id)
 }

@@ -93,7 +93,7 @@ type Report = BTreeMap<u64, (u64, Vec<u64>, Vec<u64>, usize)>;
 fn run_node(role: &str, parent: &mut Channel) {
     let (id, address) = role.split_once(' ').unwrap();
     let id = id.parse().unwrap();
-    let settings = Mesh::builder().backoff(millis(20), millis(100));
+    let settings = unhurried().backoff(millis(20), millis(100));
     let mesh = settings.listen(&worker(id).spin(Duration::ZERO).build().unwrap(), address).unwrap();
     parent.send(mesh.local_addr().to_string().as_bytes());
     for (peer, address) in (1..).zip(recv_text(parent).split(' ')) {

@@ -35,7 +35,7 @@ fn the_shuffle_verifies_with_one_message_for_each_batch() {
 #[test]
 fn the_shuffle_ends_with_the_error_of_a_peer_that_stays_dead() {
     let _deadline = deadline(120);
-    let patience = (3 * SLOWDOWN).to_string();
+    let patience = (3 * SLOWDOWN.pow(2)).to_string();
     let (succeeded, printed, complaints) =
         shuffle(&["--no-restart", "--rows", "100", "--patience", &patience]);
     assert!(!succeeded && !printed.contains("verified"), "{printed}");
