@@ -41,6 +41,7 @@ fn node(context: &Context, id: u64, hold_time: Duration) -> Mesh<Shared> {
 }
 
 #[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs UCX 1.20 with its CUDA module")]
 fn a_message_goes_from_gpu_memory_into_gpu_memory() {
     on_gpu(|| {
         with_each_arrival(|gpu, mut incoming, bytes| {
@@ -75,6 +76,7 @@ unsafe impl BufferMut for Unwritable {
 }
 
 #[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs UCX 1.20 with its CUDA module")]
 fn a_buffer_that_the_host_cannot_write_is_refused_and_the_message_stays() {
     on_gpu(|| {
         with_each_arrival(|gpu, mut incoming, bytes| {
