@@ -8,6 +8,7 @@ mod exit;
 mod fork;
 mod half_written;
 mod loading;
+mod self_connection;
 mod signals;
 
 ucx_test_support::is_needed! {

@@ -15,6 +15,12 @@ pub(super) fn connect(address: SocketAddr, deadline: Deadline) -> io::Result<Tcp
         Some(timeout) => TcpStream::connect_timeout(&address, timeout)?,
         None => TcpStream::connect(address)?,
     };
+    // The kernel may pick a closed port of this host as the source, and TCP then connects the socket
+    // to itself. Resetting it frees the port at once, for the server that is about to listen there.
+    if stream.local_addr()? == stream.peer_addr()? {
+        rustix::net::connect_unspec(&stream)?;
+        return Err(rustix::io::Errno::CONNREFUSED.into());
+    }
     stream.set_nodelay(true)?;
     Ok(stream)
 }

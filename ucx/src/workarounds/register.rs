@@ -144,9 +144,10 @@ register! {
         => "`send` and `sendmsg` show each failure where UCX can handle it";
 
     FAILED_CONNECTS = "failed_connects", Redirection, from 13, in "uct_tcp_ep_create_socket_and_connect":
-        "Crashes, or leaks a descriptor, if a lane's `connect` is refused"
-        => "`connect` shows the failure where UCX can free the lane. A lane that UCX makes to \
-            answer a peer, or a `uct` endpoint, still leaks";
+        "Crashes, or leaks a descriptor, if a lane's `connect` is refused. Waits for ever if TCP \
+            connects a socket to itself, having picked the dead peer's port as its source"
+        => "`connect` shows the failure where UCX can free the lane, and refuses a socket's own \
+            address. A lane that UCX makes to answer a peer, or a `uct` endpoint, still leaks";
 
     FAILED_ACCEPTS = "failed_accepts", Redirection, from 13, in "uct_tcp_iface_connect_handler":
         "Stops listening for good if one `accept` lacks a descriptor"

@@ -7,11 +7,13 @@
 //! | Greeting a peer that has just gone | Free the lane and go on using it | Success. UCX handles the failure when it reads |
 //! | Connecting a lane to a peer that has gone | Free the lane at the socket's next event, with messages queued | The same failure, with no event after it. UCX fails the endpoint, and then frees the lane |
 //! | The same, for an endpoint by worker address | Leak the lane and its fd | Success, and then a failure to read. UCX fails the endpoint |
+//! | Connecting to a closed port of this host, from that same port | Take its own greeting for the peer's, and wait for ever | A refusal |
 //! | Accepting a lane, for lack of fds | Stop listening for good | No caller yet. UCX tries again |
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
+use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -19,6 +21,7 @@ use std::{io, slice};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::sockopt::socket_error;
+use rustix::net::{SocketAddrAny, connect_unspec, getsockname};
 
 use super::{ORIGINAL, Role, is_from_ucx, is_guarded, sockets, spare_descriptor, stale_events};
 use crate::process::log;
@@ -127,7 +130,8 @@ pub(super) unsafe extern "C" fn connect(
 ) -> c_int {
     const UNDER_WAY: [c_int; 4] = [libc::EINPROGRESS, libc::EINTR, libc::EALREADY, libc::EISCONN];
     // SAFETY: this is `connect`, whose contract the caller keeps. `errno` is this thread's. After a
-    // failure UCX needs only to be able to watch and close the fd, which need not be a socket.
+    // failure UCX needs only to be able to watch and close the fd, which need not be a socket. The
+    // address is read only once the kernel has accepted it, so its length is in bounds.
     unsafe {
         let errno = libc::__errno_location();
         // Once one lane has failed, the others need not each wait for their own timeout.
@@ -135,11 +139,19 @@ pub(super) unsafe extern "C" fn connect(
             Some(cause @ 1..) => (-1, cause),
             _ => ((ORIGINAL.connect)(fd, to, len), *errno),
         };
-        if !is_from_ucx() || !FAILED_CONNECTS.is_on() {
+        if fd < 0 || !is_from_ucx() || !FAILED_CONNECTS.is_on() {
             return result;
         }
+        let socket = BorrowedFd::borrow_raw(fd);
+        if (result == 0 || cause == libc::EINPROGRESS)
+            && let Ok(dialled) = SocketAddrAny::read(to.cast(), len).try_into()
+            && is_own_address(socket, dialled)
+        {
+            cause = get_refused(socket, dialled);
+            (result, *errno) = (-1, cause);
+        }
         if result < 0 && cause == libc::EINPROGRESS && is_lane(fd) {
-            cause = prompt_outcome(BorrowedFd::borrow_raw(fd));
+            cause = prompt_outcome(socket);
             (result, *errno) = (if cause == 0 { 0 } else { -1 }, cause);
         }
         if result < 0 && !UNDER_WAY.contains(&cause) {
@@ -163,6 +175,21 @@ pub(super) unsafe extern "C" fn connect(
         }
         result
     }
+}
+
+/// Whether a connecting socket was given the very address that it dials. The kernel may pick a dead
+/// peer's port as the source, and TCP then connects the socket to itself.
+fn is_own_address(socket: BorrowedFd, dialled: SocketAddr) -> bool {
+    let own = getsockname(socket).ok().and_then(|own| SocketAddr::try_from(own).ok());
+    own.is_some_and(|own| (own.ip(), own.port()) == (dialled.ip(), dialled.port()))
+}
+
+/// Resets such a socket and dials port 0 instead, where nothing can listen. UCX then meets a real
+/// refusal, which it reports properly. Gives that `connect`'s `errno`.
+fn get_refused(socket: BorrowedFd, mut dialled: SocketAddr) -> c_int {
+    dialled.set_port(0);
+    let outcome = connect_unspec(socket).and_then(|()| rustix::net::connect(socket, &dialled));
+    outcome.err().map_or(libc::ECONNREFUSED, |error| error.raw_os_error())
 }
 
 /// UCX handles the failure of any other socket well.
