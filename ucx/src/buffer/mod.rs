@@ -137,7 +137,8 @@ pub unsafe trait BufferMut: Buffer {
     fn write_from_host(&mut self, offset: usize, bytes: &[u8]) -> Result<()> {
         let _ = (offset, bytes);
         let message = "this device buffer cannot take bytes that wait in host memory: receive them \
-                       into a host buffer, or implement BufferMut::write_from_host";
+                       into a host buffer, or one that implements BufferMut::write_from_host, as \
+                       those of ucx-device do";
         Err(crate::Error::new(crate::ErrorKind::Unsupported, message))
     }
 }
