@@ -44,9 +44,11 @@ fn a_dial_from_the_dead_peers_own_port_is_refused_and_leaves_the_port_free() {
         assert!(error.to_string().contains("Connection refused"), "{error}");
         assert_is_free();
 
-        let error = worker.connect(address).wait().unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Refused, "{error}");
-        assert_is_free();
+        for host in ["127.0.0.1", "0.0.0.0"] {
+            let error = worker.connect((host, PORT)).wait().unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Refused, "{error}");
+            assert_is_free();
+        }
     }
 
     set_ports(PORT + 1, PORT + 1000);

@@ -17,7 +17,8 @@ pub(super) fn connect(address: SocketAddr, deadline: Deadline) -> io::Result<Tcp
     };
     // The kernel may pick a closed port of this host as the source, and TCP then connects the socket
     // to itself. Resetting it frees the port at once, for the server that is about to listen there.
-    if stream.local_addr()? == stream.peer_addr()? {
+    let own = stream.local_addr()?;
+    if stream.peer_addr().is_ok_and(|peer| peer == own) {
         rustix::net::connect_unspec(&stream)?;
         return Err(rustix::io::Errno::CONNREFUSED.into());
     }

@@ -131,7 +131,7 @@ pub(super) unsafe extern "C" fn connect(
     const UNDER_WAY: [c_int; 4] = [libc::EINPROGRESS, libc::EINTR, libc::EALREADY, libc::EISCONN];
     // SAFETY: this is `connect`, whose contract the caller keeps. `errno` is this thread's. After a
     // failure UCX needs only to be able to watch and close the fd, which need not be a socket. The
-    // address is read only once the kernel has accepted it, so its length is in bounds.
+    // address is read only once the kernel has accepted it, and UCX passes its whole size.
     unsafe {
         let errno = libc::__errno_location();
         // Once one lane has failed, the others need not each wait for their own timeout.
@@ -181,7 +181,9 @@ pub(super) unsafe extern "C" fn connect(
 /// peer's port as the source, and TCP then connects the socket to itself.
 fn is_own_address(socket: BorrowedFd, dialled: SocketAddr) -> bool {
     let own = getsockname(socket).ok().and_then(|own| SocketAddr::try_from(own).ok());
-    own.is_some_and(|own| (own.ip(), own.port()) == (dialled.ip(), dialled.port()))
+    // The kernel takes a wildcard address to mean this host.
+    let is_own_host = |own: SocketAddr| own.ip() == dialled.ip() || dialled.ip().is_unspecified();
+    own.is_some_and(|own| own.port() == dialled.port() && is_own_host(own))
 }
 
 /// Resets such a socket and dials port 0 instead, where nothing can listen. UCX then meets a real
