@@ -73,6 +73,44 @@ fn tags_active_messages_and_streams_carry_gpu_memory() {
     });
 }
 
+/// The test's thread has a current CUDA context, so UCX asks the driver to pin each pool that it makes.
+#[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs UCX 1.20 with its CUDA module")]
+fn everything_moves_though_the_driver_refuses_to_pin() {
+    on_simulator(|| {
+        cuda_sim::deny_pinning();
+        cuda_sim::deny_pinned_allocations();
+        for transports in [NO_IPC, SHM] {
+            let (rig, mut target) = (Rig::new(transports), Target::spawn(transports));
+            echo(&rig, &mut target, Vec::with, "host");
+            echo(&rig, &mut target, GpuBuffer::with, "host");
+            put_and_get(&rig, &mut target, GpuBuffer::with);
+        }
+        assert_eq!(cuda_sim::pins(), 0);
+    });
+}
+
+#[test]
+#[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs UCX 1.20 with its CUDA module")]
+fn a_host_region_is_pinned_or_else_stays_pageable() {
+    on_simulator(|| {
+        let rig = Rig::new(NO_IPC);
+        let before = cuda_sim::pins();
+        let pinned = rig.context.expose(LEN).unwrap();
+        assert_eq!(cuda_sim::pins(), before + 1);
+        cuda_sim::deny_pinning();
+        drop(rig.context.expose(LEN).unwrap());
+        assert_eq!(cuda_sim::pins(), before + 1);
+        // UCX's registration cache can keep a pin for as long as the context lives.
+        drop((pinned, rig));
+        assert_eq!(cuda_sim::pins(), 0);
+    });
+}
+
+ucx_test_support::is_needed! {
+    pageable_buffers: "transfers::everything_moves_though_the_driver_refuses_to_pin",
+}
+
 /// Its progress thread has no current CUDA context.
 #[test]
 #[cfg_attr(any(ucx_vendored, not(ucx_1_20)), ignore = "needs UCX 1.20 with its CUDA module")]

@@ -70,7 +70,8 @@ pub enum Remedy {
     Setting,
     /// It checks, waits or calls UCX in another way.
     Check,
-    /// It stands between UCX and a function of libc. The program's own calls pass unchanged.
+    /// It stands between UCX and a function of another library, mostly libc. The program's own calls
+    /// pass unchanged.
     Redirection,
     /// It relies on UCX's private structs, and so is used only on releases that were tested.
     PrivateState,

@@ -192,6 +192,10 @@ register! {
         => "`ibv_reg_mr_iova2` lets a new worker finish, which is then an error. A worker that \
             runs out later fails its RDMA endpoints";
 
+    PAGEABLE_BUFFERS = "pageable_buffers", Redirection, from 16, in "ucp_am_eager_zcopy_completion":
+        "Crashes in an eager active message if the CUDA driver refuses to pin its pool of headers"
+        => "`cuMemHostRegister` always succeeds, and what it could not pin stays pageable";
+
     REPEATED_EVENTS = "repeated_events", Redirection, from 13, in "uct_ib_device_async_event_unregister":
         "Crashes on Soft-RoCE, which says more than once that a queue pair has finished"
         => "`ibv_get_async_event` passes only the first on";

@@ -16,6 +16,7 @@ mod imports;
 mod inheritance;
 mod missing_lanes;
 pub(super) mod owed_answer;
+mod pageable_buffers;
 pub(crate) mod pinning;
 mod repeated_events;
 pub(super) mod silence;
@@ -146,6 +147,7 @@ pub(super) fn install() {
     }
     device_order::install();
     guard_verbs();
+    guard_cuda();
     inheritance::watch_forks();
 }
 
@@ -158,6 +160,15 @@ fn guard_verbs() {
     };
     if Object::containing(component.addr()).and_then(guard).is_none() {
         log::warn(c"cannot guard UCX's verbs: sending read-only memory over RDMA can crash");
+    }
+}
+
+fn guard_cuda() {
+    let Some(component) = Components::query().ok().and_then(|all| all.find("cuda_cpy")) else {
+        return;
+    };
+    if pageable_buffers::install(component.cast()).is_none() {
+        log::warn(c"cannot guard UCX's CUDA module: a send can crash if the driver refuses to pin");
     }
 }
 
