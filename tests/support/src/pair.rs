@@ -149,6 +149,8 @@ impl<M: Build> Side<M> {
         side.endpoint = Some(endpoint.unwrap());
         side.sync();
         side.endpoint().require_transport(setup.transport).unwrap();
+        // Otherwise one side could end the connection before the other has made that check.
+        side.sync();
         side
     }
 }
