@@ -173,9 +173,9 @@ impl AgentConfig {
     /// The context for messages between our own agents.
     pub(crate) fn native_context(&self) -> Result<Context> {
         let mut builder = self.context.clone().features(Features::empty()).stock_peers(false);
-        // Its messages are all in host memory. With a GPU's transports UCX would pin its own
-        // buffers, and crash in a send if the driver refuses that. UCX before 1.21 cannot make a
-        // worker with those transports turned off.
+        // Its messages are all in host memory. With a GPU's transports UCX would have the
+        // driver pin its own buffers, to no purpose. UCX before 1.21 cannot make a worker with
+        // those transports turned off.
         if Version::loaded().minor() >= 21 {
             builder = builder.set("ACC_DEVICES", "");
         }
