@@ -37,8 +37,9 @@ fn the_manuals_table_is_the_registers() {
     let end = start + page[start..].find("\n\n").unwrap() + 1;
     if env::var_os("UPDATE_DOCS").is_some() {
         fs::write(path, [&page[..start], &table, &page[end..]].concat()).unwrap();
+    } else {
+        assert!(page[start..end] == table, "{path} is stale; UPDATE_DOCS=1 rewrites its table");
     }
-    assert!(page[start..end] == table, "{path} is stale; see above this test");
 }
 
 #[test]
