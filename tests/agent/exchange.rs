@@ -8,14 +8,14 @@ use std::{env, fs, thread};
 
 use ucx_agent::wire::Frame;
 use ucx_agent::{Agent, ErrorKind, Via, XferOp};
-use ucx_test_support::{Peer, deadline, pattern};
+use ucx_test_support::{Peer, SilentPort, deadline, pattern};
 
 use crate::common::*;
 use crate::fixtures::fixture;
 use crate::metadata::listed;
 
 fn free_address() -> SocketAddr {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+    SilentPort::bind("127.0.0.1:0").address()
 }
 
 /// An etcd of the test's own, on loopback.
@@ -106,9 +106,8 @@ fn the_async_forms_leave_their_executor_free() {
     let [theirs, ours] =
         [(&far, 1), (&near, 2)].map(|(agent, seed)| Setup::Pools.memory(agent, pattern(seed, 64)));
     let via = Via::Socket(far.listen("127.0.0.1:0").unwrap());
-    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut stuck =
-        Box::pin(near.fetch_remote_md_async("far", Via::Socket(silent.local_addr().unwrap())));
+    let silent = SilentPort::bind("127.0.0.1:0");
+    let mut stuck = Box::pin(near.fetch_remote_md_async("far", Via::Socket(silent.address())));
     futures::executor::block_on(async {
         assert!(futures::poll!(&mut stuck).is_pending());
         near.fetch_remote_md_async("far", via).await?;
@@ -181,8 +180,8 @@ fn bad_frames_are_reported_and_the_listener_goes_on() {
 #[test]
 fn a_silent_or_absent_server_is_an_error_in_time() {
     let _deadline = deadline(60);
-    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = silent.local_addr().unwrap();
+    let silent = SilentPort::bind("127.0.0.1:0");
+    let address = silent.address();
     let config = Setup::Network.config().timeout(MOMENT);
     let agent = Agent::new_configured("near", &config.clone().etcd(&address.to_string())).unwrap();
     let all_fail = |kind| {
@@ -205,7 +204,7 @@ fn publish_fetch_and_withdraw_through_etcd() {
     let _deadline = deadline(120);
     let mut etcd = Etcd::start();
     // The first member is down, so the second is used.
-    let down = TcpListener::bind("127.0.0.4:0").unwrap().local_addr().unwrap();
+    let down = SilentPort::bind("127.0.0.4:0").address();
     let config = Setup::Pools.config().etcd(&format!("http://{down},{}", etcd.url));
     let (near, far) = (Agent::new_configured("near", &config).unwrap(), etcd.agent("far"));
     let first = Setup::Pools.memory(&far, pattern(1, 64));

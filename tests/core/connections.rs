@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ucx::{Context, Endpoint, ErrorKind, ErrorMode, IpVersion, Shared, Version, Worker};
 use ucx_test_support::{
-    ANY_PORT, HOST, NETWORK, OVER_RDMA, Peer, SHM_AND_NETWORK, deadline, loopback, role,
+    ANY_PORT, HOST, NETWORK, OVER_RDMA, Peer, SHM_AND_NETWORK, SilentPort, deadline, loopback, role,
 };
 
 use crate::{MOMENT, SOON, assert_error};
@@ -69,8 +69,8 @@ fn a_closed_port_refuses_and_a_silent_one_times_out() {
             let listener = shared(loopback().error_mode(mode)).listen(ANY_PORT).unwrap();
             (listener.local_addr(), Box::new(listener))
         } else {
-            let listener = TcpListener::bind(ANY_PORT).unwrap();
-            (listener.local_addr().unwrap(), Box::new(listener))
+            let port = SilentPort::bind(ANY_PORT);
+            (port.address(), Box::new(port))
         };
         let start = Instant::now();
         assert_error(

@@ -11,6 +11,7 @@ mod pair;
 mod process;
 mod recorders;
 mod setting;
+mod silent_port;
 mod usage;
 mod verbs_log;
 
@@ -25,5 +26,6 @@ pub use pair::{Build, Link, Setup, Side, loopback, pairs, self_connected};
 pub use process::{Channel, Peer, example, isolated, quick_start, role, without_ucx_settings};
 pub use recorders::{Metrics, Spans};
 pub use setting::setting;
+pub use silent_port::SilentPort;
 pub use usage::{Usage, cpu_share, refuse_huge_pages};
 pub use verbs_log::{Posted, assert_read_back, with_verbs_log};
