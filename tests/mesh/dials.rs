@@ -10,19 +10,13 @@ use ucx_test_support::{
 use crate::*;
 
 const SIMULTANEOUS: usize = 1000;
-/// In these further rounds one node runs for a while before it sends.
+/// In these further rounds one node runs for a while before it sends, so either dial may survive.
 const STAGGERED: u64 = 100;
-
-/// What one node saw of its rounds.
-#[derive(Debug, Default)]
-struct Tally {
-    own_dial_survived: u64,
-    /// Open descriptors after the first rounds and after the last.
-    descriptors: Vec<usize>,
-}
+/// In these last rounds it sends only once the other's dial has connected.
+const UNOPPOSED: u64 = 10;
 
 /// Each round starts with no connection, and ends with the one that remains being closed.
-fn duel(id: u64, channel: &mut Channel) -> Tally {
+fn duel(id: u64, channel: &mut Channel) {
     let mesh = unhurried().listen(&worker(id).spin(Duration::ZERO).build().unwrap(), ANY_PORT);
     let (mesh, peer) = (mesh.unwrap(), 3 - id);
     channel.send(mesh.local_addr().to_string().as_bytes());
@@ -33,8 +27,11 @@ fn duel(id: u64, channel: &mut Channel) -> Tally {
         serve_until_told(&mesh, channel)
     };
 
-    let (mut tally, simultaneous) = (Tally::default(), repeats(SIMULTANEOUS) as u64);
-    for round in 0..simultaneous + STAGGERED {
+    let simultaneous = repeats(SIMULTANEOUS) as u64;
+    let rounds = simultaneous + STAGGERED + UNOPPOSED;
+    let mut open_descriptors = Vec::new();
+    for round in 0..rounds {
+        let is_unopposed = round >= simultaneous + STAGGERED;
         // From here neither node runs, so neither can see the other's dial before making its own.
         channel.send(b"still");
         channel.recv();
@@ -43,7 +40,10 @@ fn duel(id: u64, channel: &mut Channel) -> Tally {
         if first == peer {
             channel.recv();
         }
-        if first == peer && round >= simultaneous {
+        let awaits_peers_dial = is_unopposed && first == peer;
+        if awaits_peers_dial {
+            expect_connected(&mesh, peer);
+        } else if first == peer && round >= simultaneous {
             mesh.worker()
                 .sleep(Duration::from_micros(fastrand::u64(..2000 * SLOWDOWN.pow(3))))
                 .wait();
@@ -62,12 +62,14 @@ fn duel(id: u64, channel: &mut Channel) -> Tally {
             send.wait().unwrap();
             assert_eq!(number_of(mesh.recv().wait().unwrap().data()), round * 3 + index);
         }
-        expect_connected(&mesh, peer);
+        if !awaits_peers_dial {
+            expect_connected(&mesh, peer);
+        }
         let is_own = mesh.endpoint(peer).wait().unwrap().peer_addr() == Some(address);
         let is_theirs = meet(channel, &[is_own.into()]) == [1];
         assert_ne!(is_own, is_theirs, "the nodes kept different connections");
         assert!(round >= simultaneous || is_own == (id == 1), "the lower id's dial must survive");
-        tally.own_dial_survived += u64::from(is_own);
+        assert!(!is_unopposed || is_own == (id == first), "a dial that met no other must survive");
 
         if round % 2 + 1 == id {
             mesh.disconnect(peer);
@@ -78,14 +80,13 @@ fn duel(id: u64, channel: &mut Channel) -> Tally {
         settle(&mesh);
         meet(channel, b"apart");
         settle(&mesh);
-        if [20, simultaneous + STAGGERED - 1].contains(&round) {
+        if [20, rounds - 1].contains(&round) {
             mesh.worker().sleep(millis(200)).wait();
-            tally.descriptors.push(Usage::now().descriptors);
+            open_descriptors.push(Usage::now().descriptors);
         }
         meet(channel, b"settled");
     }
-    assert_eq!(tally.descriptors[0], tally.descriptors[1], "a connection was left behind");
-    tally
+    assert_eq!(open_descriptors[0], open_descriptors[1], "a connection was left behind");
 }
 
 fn settle(mesh: &Mesh) {
@@ -96,14 +97,11 @@ fn settle(mesh: &Mesh) {
 fn a_thousand_simultaneous_dials_leave_one_connection_each() {
     let _deadline = deadline(180);
     match role() {
-        Some((role, mut channel)) if role == "2" => {
-            let tally = duel(2, &mut channel);
-            assert!(tally.own_dial_survived > 0, "a dial that met no other never survived");
-        }
+        Some((role, mut channel)) if role == "2" => duel(2, &mut channel),
         // Counting descriptors takes a process of its own.
         Some(_) => {
             let mut two = spawn("2");
-            assert!(duel(1, &mut two.channel).own_dial_survived >= repeats(SIMULTANEOUS) as u64);
+            duel(1, &mut two.channel);
             two.join();
         }
         None => spawn("1").join(),
